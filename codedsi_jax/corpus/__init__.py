@@ -1,0 +1,1 @@
+"""Documents and queries, from data files and source trees."""

@@ -1,0 +1,65 @@
+"""Reads documents from a corpus file or a folder of source code."""
+
+import logging
+import os
+from pathlib import Path
+
+from codedsi_jax.corpus.extract import extract_folder
+from codedsi_jax.corpus.languages import language_of
+from codedsi_jax.corpus.records import Document, first_paragraph, without_white_space
+from codedsi_jax.corpus.rows import Row, check_new_id, read_rows
+from codedsi_jax.corpus.strip import strip
+from codedsi_jax.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def read_corpus(
+    source: str | os.PathLike[str], *, strip_docs: bool = False, strip_comments: bool = False
+) -> list[Document]:
+    """The functions of a folder or source file, or the rows of a JSON Lines corpus file.
+
+    `strip_docs` and `strip_comments` remove docstrings and comments from the code.
+    """
+    path = Path(source)
+    is_code = path.is_dir() or (path.is_file() and language_of(path))
+    documents = extract_folder(path) if is_code else _read_file(path)
+    return strip(documents, docs=strip_docs, comments=strip_comments)
+
+
+def _read_file(path: Path) -> list[Document]:
+    documents: dict[str, Document] = {}
+    places: dict[str, str] = {}
+    for row in read_rows(path):
+        document = _document(row)
+        # CodeSearchNet's own files list some functions twice.
+        if not row.ids("id", "_id") and documents.get(document.id) == document:
+            log.info("%s: the same function as at %s, taken once", row.place, places[document.id])
+            continue
+        check_new_id(row, document.id, places)
+        documents[document.id] = document
+    if not documents:
+        raise InputError(f"{path}: the corpus has no documents")
+    return list(documents.values())
+
+
+def _document(row: Row) -> Document:
+    """Reads our field names, CodeSearchNet's (in its files and on the model hub) and BEIR's."""
+    url = None if row.ids("id", "_id") else row.text("url", "func_code_url")
+    beir_code = "\n".join(filter(None, (row.text("title"), row.text("text"))))
+    code_names = ("code", "original_string", "func_code_string", "code_tokens")
+    docstring = row.text("docstring", "func_documentation_string", "docstring_tokens")
+    language = row.text("language")
+    document = Document(
+        id=without_white_space(url) if url else row.id("id", "_id"),
+        code=row.text(*code_names) or beir_code or row.required_text("code"),
+        docstring=docstring and first_paragraph(docstring),
+        language=language and language.strip().lower(),
+        path=row.text("path", "func_path_in_repository"),
+        name=row.text("name", "func_name"),
+        start_line=row.line_number("start_line"),
+        end_line=row.line_number("end_line"),
+    )
+    # CodeSearchNet's Python code still holds the docstring that is its query.
+    is_codesearchnet = "func_name" in row.fields and docstring
+    return strip([document], docs=True, comments=False)[0] if is_codesearchnet else document

@@ -1,0 +1,9 @@
+"""The errors that the command line prints as one line."""
+
+
+class InputError(ValueError):
+    """A file, config, model or index cannot be used. The message names the cause and the place."""
+
+
+class TrainingError(RuntimeError):
+    """Training had to stop. The checkpoints written before it are whole."""

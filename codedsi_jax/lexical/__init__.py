@@ -1,0 +1,1 @@
+"""The word-matching baselines: TF-IDF and BM25."""

@@ -1,0 +1,54 @@
+"""The methods `tfidf` and `bm25`."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.lexical.postings import Postings, bm25_weights, tfidf_weights
+from codedsi_jax.lexical.words import stems
+
+
+@dataclasses.dataclass(frozen=True)
+class LexicalRetriever:
+    postings: Postings
+    split: Callable[[str], list[str]]
+
+    def search(self, queries: Sequence[str], k: int) -> tuple[np.ndarray, np.ndarray]:
+        document_QxK = np.full((len(queries), k), -1, np.int32)
+        score_QxK = np.full((len(queries), k), -np.inf, np.float32)
+        for row, query in enumerate(queries):
+            documents, scores = self.postings.scores(self.split(query))
+            best = top_k(scores, k)
+            document_QxK[row, : len(best)], score_QxK[row, : len(best)] = documents[best], scores[best]
+        return document_QxK, score_QxK
+
+
+def top_k(scores: np.ndarray, k: int) -> np.ndarray:
+    """Positions of the `k` best scores, best first. Of equal scores, the earlier wins."""
+    cut = np.partition(scores, -k)[-k] if len(scores) > k else -np.inf
+    candidates = np.flatnonzero(scores >= cut)
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:k]]
+
+
+def _splitter(config: ConfigDict) -> Callable[[str], list[str]]:
+    """The paper's TF-IDF splits on white space, and nowhere else."""
+    if config.method != "tfidf":
+        return stems
+    return str.split if config.tfidf.keep_case else lambda text: text.lower().split()
+
+
+def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> dict[str, Any]:
+    bm25 = functools.partial(bm25_weights, k1=config.bm25.k1, b=config.bm25.b)
+    words = map(_splitter(config), (document.code for document in corpus.documents))
+    Postings.build(words, tfidf_weights if config.method == "tfidf" else bm25).save(folder)
+    return {}
+
+
+def load(folder: Path, config: ConfigDict) -> LexicalRetriever:
+    return LexicalRetriever(Postings.load(folder), _splitter(config))

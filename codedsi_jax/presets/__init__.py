@@ -1,0 +1,1 @@
+"""Configs: every setting with its default, the named presets, and loading."""

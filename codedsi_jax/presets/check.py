@@ -1,0 +1,55 @@
+"""The values that each setting may take."""
+
+import math
+
+from ml_collections import ConfigDict
+
+from codedsi_jax.errors import InputError
+
+METHODS = ("dsi", "bm25", "tfidf")
+
+_DTYPES = ("bfloat16", "float32")  # No float16: T5's activations overflow in it.
+
+_CHOICES = {
+    "method": METHODS,
+    "docids.kind": ("naive", "clustered"),
+    "docids.spelling": ("int", "char", "mixed"),
+    "docids.tokens": ("symbols", "pieces"),
+    "dsi.schedule": ("joint", "sequential"),
+    "train.dtype": _DTYPES,
+    "search.dtype": _DTYPES,
+}
+
+_RANGES = {
+    "seed": (0, 2**31 - 1),
+    "bm25.k1": (0, math.inf),
+    "bm25.b": (0, 1),
+    "docids.branches": (2, math.inf),
+    "docids.group_size": (2, math.inf),
+    "dsi.indexing_share": (0, 1),
+    "dsi.code_length": (1, 4096),
+    "dsi.query_length": (1, 4096),
+    "train.steps": (0, 2**31 - 1),
+    "train.epochs": (0, math.inf),
+    "train.min_steps": (0, math.inf),
+    "train.batch_size": (2, math.inf),
+    "train.learning_rate": (0, math.inf),
+    "train.head_learning_rate": (0, math.inf),
+    "train.warmup_share": (0, 1),
+    "train.weight_decay": (0, math.inf),
+    "train.clip_norm": (1e-6, math.inf),
+    "train.dropout": (0, 0.9),
+    "train.checkpoint_every": (1, math.inf),
+    "search.beams": (1, 10_000),
+}
+
+
+def check(config: ConfigDict) -> None:
+    for key, choices in _CHOICES.items():
+        if config[key] not in choices:
+            raise InputError(f"config.{key} is {config[key]!r}; use one of: {', '.join(choices)}")
+    for key, (low, high) in _RANGES.items():
+        value = config[key]
+        if value is not None and not (math.isfinite(value) and low <= value <= high):
+            allowed = f"a number of at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise InputError(f"config.{key} is {value}; it must be {allowed}")
