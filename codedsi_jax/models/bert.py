@@ -1,0 +1,102 @@
+"""BERT (Devlin et al. 2019) with its variants DistilBERT and RoBERTa, which CodeBERT follows."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from codedsi_jax.models.layers import (
+    ACTIVATIONS,
+    NO_DROPOUT,
+    Attention,
+    Dropout,
+    Embedding,
+    Linear,
+    segment_bias,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class BertConfig:
+    vocabulary: int
+    width: int
+    heads: int
+    hidden_width: int
+    layers: int
+    activation: str
+    epsilon: float
+    positions: int
+    first_position: int  # RoBERTa counts from just above its padding token.
+    token_types: int
+    pooler: bool  # The checkpoint has the dense layer for the first token.
+    dtype: str = "float32"
+
+    @property
+    def max_length(self) -> int:
+        return self.positions - self.first_position
+
+
+class LayerNorm(nnx.Module):
+    def __init__(self, config: BertConfig) -> None:
+        self.epsilon = config.epsilon
+        self.scale = nnx.Param(jnp.ones(config.width))
+        self.bias = nnx.Param(jnp.zeros(config.width))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = x - x.mean(-1, keepdims=True)
+        return (
+            x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + self.epsilon) * self.scale[...]
+            + self.bias[...]
+        )
+
+
+class BertLayer(nnx.Module):
+    def __init__(self, config: BertConfig, rngs: nnx.Rngs) -> None:
+        width, head_width, dtype = config.width, config.width // config.heads, config.dtype
+        self.activation = config.activation
+        self.attention = Attention(
+            width, config.heads, head_width, dtype, scale=head_width**-0.5, bias=True, rngs=rngs
+        )
+        self.attention_norm = LayerNorm(config)
+        self.up = Linear(width, config.hidden_width, dtype, bias=True, rngs=rngs)
+        self.down = Linear(config.hidden_width, width, dtype, bias=True, rngs=rngs)
+        self.feed_norm = LayerNorm(config)
+
+    def __call__(self, x_BxLxD: jax.Array, bias_Bx1xLxL: jax.Array, drop: Dropout) -> jax.Array:
+        attended_BxLxD = self.attention(x_BxLxD, self.attention.keys_values(x_BxLxD), bias_Bx1xLxL, drop)
+        x_BxLxD = self.attention_norm(x_BxLxD + drop(attended_BxLxD))
+        return self.feed_norm(x_BxLxD + drop(self.down(ACTIVATIONS[self.activation](self.up(x_BxLxD)))))
+
+
+class Bert(nnx.Module):
+    def __init__(self, config: BertConfig, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.embed = Embedding(config.vocabulary, config.width, rngs=rngs)
+        self.positions = Embedding(config.positions, config.width, rngs=rngs)
+        self.token_types = (
+            Embedding(config.token_types, config.width, rngs=rngs) if config.token_types else None
+        )
+        self.norm = LayerNorm(config)
+        self.layers = nnx.List([BertLayer(config, rngs) for _ in range(config.layers)])
+        self.pooler = (
+            Linear(config.width, config.width, config.dtype, bias=True, rngs=rngs) if config.pooler else None
+        )
+
+    def __call__(self, token_BxL: jax.Array, segment_BxL: jax.Array, drop: Dropout = NO_DROPOUT) -> jax.Array:
+        """No segment may exceed `config.max_length`: JAX does not raise on a position out of range."""
+        position_BxL = positions_in_segments(segment_BxL) + self.config.first_position
+        x_BxLxD = self.embed(token_BxL) + self.positions(position_BxL)
+        x_BxLxD = drop(
+            self.norm(x_BxLxD if self.token_types is None else x_BxLxD + self.token_types.table[0])
+        )
+        bias_Bx1xLxL = segment_bias(segment_BxL, segment_BxL)
+        for layer in self.layers:
+            x_BxLxD = layer(x_BxLxD, bias_Bx1xLxL, drop)
+        return x_BxLxD
+
+
+def positions_in_segments(segment_BxL: jax.Array) -> jax.Array:
+    index_L = jnp.arange(segment_BxL.shape[1])
+    start_BxL = jnp.where(segment_BxL != jnp.roll(segment_BxL, 1, axis=1), index_L, 0)
+    return jnp.where(segment_BxL > 0, index_L - jax.lax.cummax(start_BxL, axis=1), 0)

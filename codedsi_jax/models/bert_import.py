@@ -1,0 +1,100 @@
+"""Loads BERT, DistilBERT and RoBERTa checkpoints."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+from codedsi_jax.errors import InputError
+from codedsi_jax.models.bert import Bert, BertConfig
+from codedsi_jax.models.files import read_json, read_weights, reading
+from codedsi_jax.models.layers import ACTIVATIONS
+from codedsi_jax.models.weights import Renames, import_weights
+
+_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
+
+_RENAMES = [
+    (r"^embed", "embeddings.word_embeddings"),
+    (r"^positions", "embeddings.position_embeddings"),
+    (r"^token_types", "embeddings.token_type_embeddings"),
+    (r"^norm", "embeddings.LayerNorm"),
+    (r"^pooler", "pooler.dense"),
+    (r"^layers", "encoder.layer"),
+    (r"attention\.(query|key|value)", r"attention.self.\1"),
+    (r"attention\.output", "attention.output.dense"),
+    (r"attention_norm", "attention.output.LayerNorm"),
+    (r"\.up\.", ".intermediate.dense."),
+    (r"\.down\.", ".output.dense."),
+    (r"feed_norm", "output.LayerNorm"),
+]
+
+# From BERT's names to DistilBERT's, for its weights and for its config.
+_DISTILLED_RENAMES = [
+    (r"^encoder", "transformer"),
+    (r"self\.(q|k|v)[a-z]+", r"\1_lin"),
+    (r"attention\.output\.dense", "attention.out_lin"),
+    (r"attention\.output\.LayerNorm", "sa_layer_norm"),
+    (r"intermediate\.dense", "ffn.lin1"),
+    (r"output\.dense", "ffn.lin2"),
+    (r"output\.LayerNorm", "output_layer_norm"),
+]
+_DISTILLED_OPTIONS = {
+    "hidden_size": "dim",
+    "num_attention_heads": "n_heads",
+    "intermediate_size": "hidden_dim",
+    "num_hidden_layers": "n_layers",
+    "hidden_act": "activation",
+}
+
+# The heads of pretraining, and buffers that hold no weights.
+_UNUSED = r"(cls|lm_head|vocab_[a-z_]+)\..*|embeddings\.(position_ids|token_type_ids)"
+
+
+def bert_renames(model_type: str) -> Renames:
+    return _RENAMES + _DISTILLED_RENAMES * (model_type == "distilbert")
+
+
+def load_bert(folder: Path, dtype: str = "float32") -> Bert:
+    path = folder / "config.json"
+    with reading(path):
+        raw = read_json(path)
+        if raw.get("model_type") == "distilbert":
+            raw |= {option: raw[name] for option, name in _DISTILLED_OPTIONS.items()} | {"type_vocab_size": 0}
+        _check_supported(raw, path)
+        tensors = {_modern_name(name): tensor for name, tensor in read_weights(folder).items()}
+        config = BertConfig(
+            vocabulary=raw["vocab_size"],
+            width=raw["hidden_size"],
+            heads=raw["num_attention_heads"],
+            hidden_width=raw["intermediate_size"],
+            layers=raw["num_hidden_layers"],
+            activation=raw.get("hidden_act", "gelu"),
+            epsilon=raw.get("layer_norm_eps", 1e-12),
+            positions=raw["max_position_embeddings"],
+            first_position=raw.get("pad_token_id", 1) + 1 if "roberta" in raw["model_type"] else 0,
+            token_types=raw.get("type_vocab_size", 2),
+            pooler="pooler.dense.weight" in tensors,
+            dtype=dtype,
+        )
+    return import_weights(
+        functools.partial(Bert, config), tensors, bert_renames(raw["model_type"]), _UNUSED, folder
+    )
+
+
+def _check_supported(raw: dict[str, Any], path: Path) -> None:
+    """An option that changes the maths is honoured or refused by name."""
+    supported: dict[str, tuple[Any, ...]] = {
+        "model_type": _TYPES,
+        "hidden_act": (None, *ACTIVATIONS),
+        "position_embedding_type": (None, "absolute"),
+        "is_decoder": (None, False),
+    }
+    for option, values in supported.items():
+        if raw.get(option) not in values:
+            choices = ", ".join(str(value) for value in values if value is not None)
+            raise InputError(f"{path}: {option} is {raw.get(option)!r}; supported here: {choices}")
+
+
+def _modern_name(name: str) -> str:
+    name = re.sub(r"^(bert|distilbert|roberta)\.", "", name)
+    return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")

@@ -1,0 +1,153 @@
+"""Turns queries and code into vectors with a pretrained encoder."""
+
+import dataclasses
+import functools
+import logging
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from codedsi_jax.errors import InputError
+from codedsi_jax.models.batches import by_length, map_batches, round_length
+from codedsi_jax.models.bert import Bert
+from codedsi_jax.models.bert_import import load_bert
+from codedsi_jax.models.conventions import POOLER, Conventions, read_conventions
+from codedsi_jax.models.encoder import Dense, Encoder, normalize
+from codedsi_jax.models.files import model_folder, read_json, read_weights, reading
+from codedsi_jax.models.layers import Linear
+from codedsi_jax.models.state import for_inference, jit_method
+from codedsi_jax.models.t5 import T5Encoder
+from codedsi_jax.models.t5_import import load_t5_encoder
+from codedsi_jax.models.tokenizer import Tokenizer, Tokens
+from codedsi_jax.models.weights import import_weights
+from codedsi_jax.progress import progress
+
+log = logging.getLogger(__name__)
+
+Side = Literal["query", "code"]
+
+_T5_LENGTH_LIMIT = 4096  # Its positions are relative, so only memory sets a limit.
+_SINGLE_QUERY_LENGTH = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Embedder:
+    encoder: Encoder
+    tokenizer: Tokenizer
+    conventions: Conventions
+    architecture: dict[str, Any]  # The backbone's config.json.
+
+    def tokenize(self, texts: Sequence[str], side: Side) -> Tokens:
+        prefix, prompt = self.prompt(side)
+        texts = [(prompt + text).strip() for text in texts]
+        texts = [text.lower() for text in texts] if self.conventions.lower_case else texts
+        return self.tokenizer.encode(
+            texts, self.length(side) - len(prefix) - self.tokenizer.special_count, prefix
+        )
+
+    def length(self, side: Side) -> int:
+        return self.conventions.query_length if side == "query" else self.conventions.code_length
+
+    def prompt(self, side: Side) -> tuple[list[int], str]:
+        """The special tokens that open a side's prompt, as UniXcoder has them, and the rest of it."""
+        prompt = self.conventions.query_prompt if side == "query" else self.conventions.code_prompt
+        prefix = []
+        while (name := re.match(r"<[^<>]+>", prompt)) and (
+            token := self.tokenizer.token(name[0])
+        ) is not None:
+            prefix.append(token)
+            prompt = prompt[name.end() :]
+        return prefix, prompt
+
+    def skip(self, side: Side) -> int:
+        """How many of a text's first tokens the pooling leaves out."""
+        if self.conventions.pools_prompt or self.prompt(side) == ([], ""):
+            return 0
+        return len(self.tokenize([""], side)[0]) - 1
+
+    def embed(self, texts: Sequence[str], side: Side) -> np.ndarray:
+        return self.embed_tokens(self.tokenize(texts, side), side)
+
+    def embed_tokens(
+        self, tokens: Tokens, side: Side, advance: Callable[[int, str], None] = lambda count, note: None
+    ) -> np.ndarray:
+        function = functools.partial(self._jitted, skip=self.skip(side), unit=self.conventions.normalize)
+        if len(tokens) == 1:  # One shape for most queries, so that a new one from the shell compiles nothing.
+            length = max(_SINGLE_QUERY_LENGTH, round_length(len(tokens[0])))
+            return map_batches(function, tokens, iter([(np.arange(1), (1, length))]), advance)
+        # A CPU is fastest while a batch's activations stay in its caches.
+        budget = 1024 if jax.default_backend() == "cpu" else 32768
+        return map_batches(
+            function, tokens, by_length(tokens, lambda length: max(budget // length, 1)), advance
+        )
+
+    def embed_documents(self, texts: Sequence[str]) -> np.ndarray:
+        """`embed` for a corpus: shows progress, and says what the model could not see."""
+        tokens = self.tokenize(texts, "code")
+        self.tokenizer.report_unknown(tokens)
+        if tokens.truncated:
+            log.info(
+                "%d of %d documents are cut at %d tokens", tokens.truncated, len(texts), self.length("code")
+            )
+        with progress("encoding", len(texts)) as advance:
+            return self.embed_tokens(tokens, "code", advance)
+
+    @functools.cached_property
+    def _jitted(self) -> Callable[..., jax.Array]:
+        encoder = for_inference(self.encoder, self.encoder.backbone.config.dtype)
+        return jit_method(encoder, _embed, static_argnames=("skip", "unit"))
+
+
+def _embed(
+    encoder: Encoder, token_BxL: jax.Array, mask_BxL: jax.Array, *, skip: int, unit: bool
+) -> jax.Array:
+    vector_BxD = encoder(token_BxL, mask_BxL, (skip,))[:, 0]
+    return normalize(vector_BxD) if unit else vector_BxD
+
+
+def load_embedder(name: str, dtype: str = "float32", **changes: Any) -> Embedder:
+    """An encoder of the BERT or T5 family, by hub name or folder. `changes` overrule its conventions."""
+    folder = model_folder(name)
+    with reading(folder / "config.json"):
+        architecture = read_json(folder / "config.json")
+        is_t5 = architecture.get("model_type") == "t5"
+    backbone: Bert | T5Encoder = load_t5_encoder(folder, dtype) if is_t5 else load_bert(folder, dtype)
+    limit = backbone.config.max_length if isinstance(backbone, Bert) else _T5_LENGTH_LIMIT
+    tokenizer = Tokenizer.load(folder, backbone.config.vocabulary)
+    conventions = dataclasses.replace(read_conventions(name, folder, tokenizer, limit), **changes)
+    if conventions.pooling == (POOLER,):
+        if not isinstance(backbone, Bert) or backbone.pooler is None:
+            raise InputError(f"model {name}: the checkpoint has no pooler layer; choose another pooling")
+        dense, backbone.pooler = [Dense(backbone.pooler, tanh=True)], None
+        conventions = dataclasses.replace(conventions, pooling=("cls",))
+    else:
+        dense = [_load_dense(path, dtype) for path in conventions.dense_folders]
+    embedder = Embedder(Encoder(backbone, conventions.pooling, dense), tokenizer, conventions, architecture)
+    _check_length(embedder, "query", limit, name)
+    _check_length(embedder, "code", limit, name)
+    return embedder
+
+
+def _check_length(embedder: Embedder, side: Side, limit: int, name: str) -> None:
+    prefix, prompt = embedder.prompt(side)
+    least = len(prefix) + len(embedder.tokenizer.pieces([prompt])[0]) + embedder.tokenizer.special_count + 1
+    if not least <= (length := embedder.length(side)) <= limit:
+        raise InputError(f"the {side} length is {length} tokens; model {name} takes from {least} to {limit}")
+
+
+def _load_dense(folder: Path, dtype: str) -> Dense:
+    with reading(folder / "config.json"):
+        raw = read_json(folder / "config.json")
+        activation = raw.get("activation_function", "Tanh").rpartition(".")[2]
+        make = functools.partial(
+            Linear, raw["in_features"], raw["out_features"], dtype, bias=raw.get("bias", True)
+        )
+    if activation not in ("Tanh", "Identity"):
+        raise InputError(f"{folder / 'config.json'}: the activation {activation} is not supported")
+    return Dense(
+        import_weights(make, read_weights(folder), [("^", "linear.")], "", folder), tanh=activation == "Tanh"
+    )

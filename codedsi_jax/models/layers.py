@@ -1,0 +1,155 @@
+"""Layers that the architectures share.
+
+Activations are float32 throughout. A model's `dtype` is what its matrix products are computed in.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+MASKED = -1e9  # Added to a logit to rule it out. Finite, so that a row with nothing to attend to is no NaN.
+
+KeysValues = tuple[jax.Array, jax.Array]
+
+
+def _gelu(x: jax.Array) -> jax.Array:
+    """Exact GELU. `jax.nn.gelu` goes through `erfc`, which is slower on CPUs."""
+    return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))
+
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "relu": jax.nn.relu,
+    "gelu": _gelu,
+    "gelu_new": jax.nn.gelu,
+    "silu": jax.nn.silu,
+}
+
+
+def precision(dtype: Any) -> jax.lax.Precision:
+    """Accelerators round float32 operands unless they are told not to."""
+    return jax.lax.Precision.HIGHEST if jnp.dtype(dtype) == jnp.float32 else jax.lax.Precision.DEFAULT
+
+
+def product(spec: str, a: jax.Array, b: jax.Array, dtype: Any) -> jax.Array:
+    """An einsum of `dtype` operands with a float32 result."""
+    a, b = a.astype(dtype), b.astype(dtype)
+    return jnp.einsum(spec, a, b, preferred_element_type=jnp.float32, precision=precision(dtype))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def matmul(x_BxLxI: jax.Array, kernel_IxO: jax.Array, dtype: Any) -> jax.Array:
+    """`x @ kernel` with `dtype` operands and float32 results, in the backward pass too.
+
+    Automatic differentiation would multiply by a float32 gradient, and so at float32's speed.
+    """
+    x_MxI = x_BxLxI.reshape(-1, x_BxLxI.shape[-1])
+    rows = len(x_MxI)
+    if rows == 1 and jnp.dtype(dtype) != jnp.float32:
+        x_MxI = jnp.tile(x_MxI, (2, 1))  # On CPUs a bfloat16 vector product is ten times slower than this.
+    return product("mi,io->mo", x_MxI, kernel_IxO, dtype)[:rows].reshape(*x_BxLxI.shape[:-1], -1)
+
+
+def _matmul_forward(x_BxLxI: jax.Array, kernel_IxO: jax.Array, dtype: Any) -> tuple[jax.Array, KeysValues]:
+    operands = x_BxLxI.astype(dtype), kernel_IxO.astype(dtype)
+    return matmul(*operands, dtype), operands
+
+
+def _matmul_backward(dtype: Any, operands: KeysValues, grad_BxLxO: jax.Array) -> KeysValues:
+    x_BxLxI, kernel_IxO = operands
+    grad_MxO = grad_BxLxO.reshape(-1, grad_BxLxO.shape[-1])
+    # Moving the axis before merging the others makes a real transpose, which CPUs' fast kernels need.
+    x_IxM = jnp.moveaxis(x_BxLxI, -1, 0).reshape(len(kernel_IxO), -1)
+    grad_x_MxI = product("mo,io->mi", grad_MxO, kernel_IxO, dtype)
+    return grad_x_MxI.reshape(x_BxLxI.shape), product("im,mo->io", x_IxM, grad_MxO, dtype)
+
+
+matmul.defvjp(_matmul_forward, _matmul_backward)
+
+
+class Linear(nnx.Module):
+    def __init__(self, inputs: int, outputs: int, dtype: str, *, bias: bool = False, rngs: nnx.Rngs) -> None:
+        self.dtype = dtype
+        self.kernel = nnx.Param(jax.random.normal(rngs.params(), (inputs, outputs)) / math.sqrt(inputs))
+        self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        y = matmul(x, self.kernel[...], self.dtype)
+        return y if self.bias is None else y + self.bias[...]
+
+
+class Embedding(nnx.Module):
+    def __init__(self, count: int, width: int, *, rngs: nnx.Rngs) -> None:
+        self.table = nnx.Param(jax.random.normal(rngs.params(), (count, width)))
+
+    def __call__(self, ids: jax.Array) -> jax.Array:
+        return self.table[...][ids]
+
+
+class Dropout:
+    """Drops a share of an array's elements, with a new mask at each call."""
+
+    def __init__(self, rate: float = 0.0, key: jax.Array | None = None) -> None:
+        self._rate = rate
+        self._seeds = None if key is None or rate == 0 else jax.random.bits(key, (2,), jnp.uint32)
+        self._calls = 0
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        if self._seeds is None:
+            return x
+        self._calls += 1
+        # A hash of each element's position. With `jax.random`, masks cost more than the model on CPUs.
+        stream = _mix(self._seeds[0] + self._calls) ^ self._seeds[1]
+        bits = _mix(jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) * jnp.uint32(0x9E3779B1) + stream)
+        return jnp.where(bits >= jnp.uint32(int(self._rate * 2**32)), x * (1 / (1 - self._rate)), 0)
+
+
+NO_DROPOUT = Dropout()
+
+
+def _mix(bits: jax.Array) -> jax.Array:
+    """MurmurHash3's 32-bit finaliser."""
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
+
+
+class Attention(nnx.Module):
+    """Multi-head attention. Keys and values are made apart, so that they can be kept and shared."""
+
+    def __init__(
+        self, width: int, heads: int, head_width: int, dtype: str, *, scale: float, bias: bool, rngs: nnx.Rngs
+    ) -> None:
+        self.heads, self.scale, self.dtype = heads, scale, dtype
+        self.query = Linear(width, heads * head_width, dtype, bias=bias, rngs=rngs)
+        self.key = Linear(width, heads * head_width, dtype, bias=bias, rngs=rngs)
+        self.value = Linear(width, heads * head_width, dtype, bias=bias, rngs=rngs)
+        self.output = Linear(heads * head_width, width, dtype, bias=bias, rngs=rngs)
+
+    def keys_values(self, x_BxSxD: jax.Array) -> KeysValues:
+        return self._by_head(self.key(x_BxSxD)), self._by_head(self.value(x_BxSxD))
+
+    def __call__(
+        self, x_BxLxD: jax.Array, memory: KeysValues, bias_BxHxLxS: jax.Array, drop: Dropout
+    ) -> jax.Array:
+        key_BxHxSxE, value_BxHxSxE = memory
+        query_BxHxLxE = self._by_head(self.query(x_BxLxD) * self.scale)
+        einsum = functools.partial(jnp.einsum, precision=precision(self.dtype))
+        logits_BxHxLxS = einsum("bhle,bhse->bhls", query_BxHxLxE, key_BxHxSxE) + bias_BxHxLxS
+        mixed_BxHxLxE = einsum("bhls,bhse->bhle", drop(jax.nn.softmax(logits_BxHxLxS)), value_BxHxSxE)
+        return self.output(mixed_BxHxLxE.swapaxes(1, 2).reshape(*x_BxLxD.shape[:2], -1))
+
+    def _by_head(self, x_BxLxD: jax.Array) -> jax.Array:
+        return x_BxLxD.reshape(*x_BxLxD.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+
+def segment_bias(segment_BxL: jax.Array, segment_BxS: jax.Array) -> jax.Array:
+    """Lets a token attend only within its own segment.
+
+    A row may pack several texts, numbered from 1; padding is 0. So a plain attention mask is one segment.
+    """
+    return jnp.where(segment_BxL[:, None, :, None] == segment_BxS[:, None, None, :], 0.0, MASKED)

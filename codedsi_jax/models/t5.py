@@ -1,0 +1,225 @@
+"""T5 (Raffel et al. 2020): the original, which CodeT5 follows, and version 1.1, which Flan-T5 follows."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from codedsi_jax.models.layers import (
+    ACTIVATIONS,
+    MASKED,
+    NO_DROPOUT,
+    Attention,
+    Dropout,
+    Embedding,
+    KeysValues,
+    Linear,
+    matmul,
+    segment_bias,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class T5Config:
+    vocabulary: int
+    width: int
+    heads: int
+    head_width: int
+    hidden_width: int
+    layers: int
+    decoder_layers: int
+    activation: str
+    gated: bool
+    buckets: int
+    max_distance: int
+    epsilon: float
+    tied: bool  # The output head is the embedding table.
+    scaled: bool  # The decoder's output is divided by the square root of the width.
+    start_token: int
+    end_token: int
+    dtype: str = "float32"
+
+
+class RMSNorm(nnx.Module):
+    def __init__(self, config: T5Config) -> None:
+        self.epsilon = config.epsilon
+        self.scale = nnx.Param(jnp.ones(config.width))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return x * jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + self.epsilon) * self.scale[...]
+
+
+class PositionBias(nnx.Module):
+    """A learnt bias for each head and bucket of distance. Being relative, it suits packed rows as it is."""
+
+    def __init__(self, config: T5Config, *, causal: bool, rngs: nnx.Rngs) -> None:
+        self.config, self.causal = config, causal
+        self.table = nnx.Param(0.1 * jax.random.normal(rngs.params(), (config.buckets, config.heads)))
+
+    def __call__(self, length: int) -> jax.Array:
+        ahead_LxL = np.arange(length) - np.arange(length)[:, None]
+        buckets = self.config.buckets if self.causal else self.config.buckets // 2
+        exact = buckets // 2
+        distance_LxL = np.abs(ahead_LxL)
+        spread_LxL = np.log(np.maximum(distance_LxL, 1) / exact) / np.log(self.config.max_distance / exact)
+        # The nudge keeps a distance that lies on a bucket's edge from being rounded below it.
+        far_LxL = np.minimum(exact + (spread_LxL * (buckets - exact) + 1e-9).astype(int), buckets - 1)
+        bucket_LxL = np.where(distance_LxL < exact, distance_LxL, far_LxL)
+        if self.causal:
+            return jnp.where(ahead_LxL > 0, MASKED, self.table[...].T[:, bucket_LxL])
+        return self.table[...].T[:, bucket_LxL + buckets * (ahead_LxL > 0)]
+
+
+class FeedForward(nnx.Module):
+    def __init__(self, config: T5Config, rngs: nnx.Rngs) -> None:
+        self.activation = config.activation
+        self.up = Linear(config.width, config.hidden_width, config.dtype, rngs=rngs)
+        self.gated = (
+            Linear(config.width, config.hidden_width, config.dtype, rngs=rngs) if config.gated else None
+        )
+        self.down = Linear(config.hidden_width, config.width, config.dtype, rngs=rngs)
+
+    def __call__(self, x: jax.Array, drop: Dropout) -> jax.Array:
+        hidden = ACTIVATIONS[self.activation](self.up(x))
+        return self.down(drop(hidden if self.gated is None else hidden * self.gated(x)))
+
+
+def _attention(config: T5Config, rngs: nnx.Rngs) -> Attention:
+    return Attention(
+        config.width, config.heads, config.head_width, config.dtype, scale=1, bias=False, rngs=rngs
+    )
+
+
+class EncoderLayer(nnx.Module):
+    def __init__(self, config: T5Config, rngs: nnx.Rngs) -> None:
+        self.attention_norm, self.attention = RMSNorm(config), _attention(config, rngs)
+        self.feed_norm, self.feed = RMSNorm(config), FeedForward(config, rngs)
+
+    def attend(self, x_BxLxD: jax.Array, bias_BxHxLxL: jax.Array, drop: Dropout) -> jax.Array:
+        normed_BxLxD = self.attention_norm(x_BxLxD)
+        memory = self.attention.keys_values(normed_BxLxD)
+        return x_BxLxD + drop(self.attention(normed_BxLxD, memory, bias_BxHxLxL, drop))
+
+    def feed_forward(self, x_BxLxD: jax.Array, drop: Dropout) -> jax.Array:
+        return x_BxLxD + drop(self.feed(self.feed_norm(x_BxLxD), drop))
+
+
+class DecoderLayer(EncoderLayer):
+    def __init__(self, config: T5Config, rngs: nnx.Rngs) -> None:
+        super().__init__(config, rngs)
+        self.cross_norm, self.cross = RMSNorm(config), _attention(config, rngs)
+
+    def read(
+        self, x_BxLxD: jax.Array, memory: KeysValues, bias_BxHxLxS: jax.Array, drop: Dropout
+    ) -> jax.Array:
+        return x_BxLxD + drop(self.cross(self.cross_norm(x_BxLxD), memory, bias_BxHxLxS, drop))
+
+    def attend_cached(
+        self, x_BxKxD: jax.Array, cache: KeysValues, position: jax.Array, bias_TxH: jax.Array
+    ) -> tuple[jax.Array, KeysValues]:
+        """`attend` for each beam's newest token. Docids are so short that sums beat matrix products."""
+        attention, normed_BxKxD = self.attention, self.attention_norm(x_BxKxD)
+        query_BxKx1xHxE, key_BxKx1xHxE, value_BxKx1xHxE = (
+            project(normed_BxKxD).reshape(*x_BxKxD.shape[:2], 1, attention.heads, -1)
+            for project in (attention.query, attention.key, attention.value)
+        )
+        key_BxKxTxHxE = jax.lax.dynamic_update_slice_in_dim(cache[0], key_BxKx1xHxE, position, axis=2)
+        value_BxKxTxHxE = jax.lax.dynamic_update_slice_in_dim(cache[1], value_BxKx1xHxE, position, axis=2)
+        weight_BxKxTxH = jax.nn.softmax((query_BxKx1xHxE * key_BxKxTxHxE).sum(-1) + bias_TxH, axis=2)
+        mixed_BxKxHxE = (weight_BxKxTxH[..., None] * value_BxKxTxHxE).sum(2)
+        mixed_BxKxD = attention.output(mixed_BxKxHxE.reshape(*x_BxKxD.shape[:2], -1))
+        return x_BxKxD + mixed_BxKxD, (key_BxKxTxHxE, value_BxKxTxHxE)
+
+
+class T5Encoder(nnx.Module):
+    def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.embed = Embedding(config.vocabulary, config.width, rngs=rngs)
+        self.positions = PositionBias(config, causal=False, rngs=rngs)
+        self.layers = nnx.List([EncoderLayer(config, rngs) for _ in range(config.layers)])
+        self.norm = RMSNorm(config)
+
+    def __call__(self, token_BxL: jax.Array, segment_BxL: jax.Array, drop: Dropout = NO_DROPOUT) -> jax.Array:
+        bias_BxHxLxL = self.positions(token_BxL.shape[1]) + segment_bias(segment_BxL, segment_BxL)
+        x_BxLxD = drop(self.embed(token_BxL))
+        for layer in self.layers:
+            x_BxLxD = layer.feed_forward(layer.attend(x_BxLxD, bias_BxHxLxL, drop), drop)
+        return drop(self.norm(x_BxLxD))
+
+
+class T5Decoder(nnx.Module):
+    """Takes and returns vectors: its owner has the embeddings and the output head."""
+
+    def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.positions = PositionBias(config, causal=True, rngs=rngs)
+        self.layers = nnx.List([DecoderLayer(config, rngs) for _ in range(config.decoder_layers)])
+        self.norm = RMSNorm(config)
+
+    def memories(self, encoded_BxSxD: jax.Array) -> list[KeysValues]:
+        """Each layer's cross-attention keys and values."""
+        return [layer.cross.keys_values(encoded_BxSxD) for layer in self.layers]
+
+    def __call__(
+        self,
+        x_BxTxD: jax.Array,
+        segment_BxT: jax.Array,
+        encoded_BxSxD: jax.Array,
+        segment_BxS: jax.Array,
+        drop: Dropout = NO_DROPOUT,
+    ) -> jax.Array:
+        bias_BxHxTxT = self.positions(x_BxTxD.shape[1]) + segment_bias(segment_BxT, segment_BxT)
+        cross_Bx1xTxS = segment_bias(segment_BxT, segment_BxS)
+        x_BxTxD = drop(x_BxTxD)
+        for layer, memory in zip(self.layers, self.memories(encoded_BxSxD), strict=True):
+            x_BxTxD = layer.attend(x_BxTxD, bias_BxHxTxT, drop)
+            x_BxTxD = layer.feed_forward(layer.read(x_BxTxD, memory, cross_Bx1xTxS, drop), drop)
+        return self._finish(x_BxTxD, drop)
+
+    def empty_cache(self, batch: int, beams: int, length: int) -> list[KeysValues]:
+        shape = (batch, beams, length, self.config.heads, self.config.head_width)
+        return [(jnp.zeros(shape), jnp.zeros(shape)) for _ in self.layers]
+
+    def step(
+        self,
+        x_BxKxD: jax.Array,
+        position: jax.Array,
+        cache: list[KeysValues],
+        memories: list[KeysValues],
+        mask_BxS: jax.Array,
+    ) -> tuple[jax.Array, list[KeysValues]]:
+        """Decodes one position. A query's beams stand along the length axis, and so share its memories."""
+        bias_TxH = self.positions(cache[0][0].shape[2])[:, position].T
+        cross_Bx1x1xS = jnp.where(mask_BxS[:, None, None, :] > 0, 0.0, MASKED)
+        new_cache = []
+        for layer, cached, memory in zip(self.layers, cache, memories, strict=True):
+            x_BxKxD, cached = layer.attend_cached(x_BxKxD, cached, position, bias_TxH)
+            x_BxKxD = layer.feed_forward(layer.read(x_BxKxD, memory, cross_Bx1x1xS, NO_DROPOUT), NO_DROPOUT)
+            new_cache.append(cached)
+        return self._finish(x_BxKxD, NO_DROPOUT), new_cache
+
+    def _finish(self, x: jax.Array, drop: Dropout) -> jax.Array:
+        return drop(self.norm(x)) * (self.config.width**-0.5 if self.config.scaled else 1)
+
+
+class T5(nnx.Module):
+    """Text to text. The encoder owns the one embedding table."""
+
+    def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.encoder = T5Encoder(config, rngs=rngs)
+        self.decoder = T5Decoder(config, rngs=rngs)
+        self.head = None if config.tied else Linear(config.width, config.vocabulary, config.dtype, rngs=rngs)
+
+    def head_DxV(self) -> jax.Array:
+        return self.encoder.embed.table[...].T if self.head is None else self.head.kernel[...]
+
+    def __call__(
+        self, token_BxS: jax.Array, segment_BxS: jax.Array, previous_BxT: jax.Array, segment_BxT: jax.Array
+    ) -> jax.Array:
+        """Teacher-forced logits of the token that follows each of `previous_BxT`."""
+        encoded_BxSxD = self.encoder(token_BxS, segment_BxS)
+        x_BxTxD = self.decoder(self.encoder.embed(previous_BxT), segment_BxT, encoded_BxSxD, segment_BxS)
+        return matmul(x_BxTxD, self.head_DxV(), self.config.dtype)

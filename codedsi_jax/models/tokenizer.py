@@ -1,0 +1,123 @@
+"""A pretrained model's tokenizer, kept as one `tokenizer.json`."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+
+from codedsi_jax.errors import InputError
+from codedsi_jax.models.files import read_json, reading
+
+log = logging.getLogger(__name__)
+
+_FILE = "tokenizer.json"
+_TEXTS_AT_ONCE = 2048
+_CHARACTERS_PER_TOKEN = 64  # Text beyond this many for each token kept is not tokenized at all.
+_UNKNOWN_SHARE_TO_WARN = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class Tokens:
+    """Tokenized texts in one flat array. `tokens[i]` is text `i`."""
+
+    flat: np.ndarray
+    starts: np.ndarray
+    truncated: int  # How many texts were cut.
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        return self.flat[self.starts[number] : self.starts[number + 1]]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def padded(self, numbers: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """Some of the texts, one a row, and the mask of their tokens."""
+        index_BxL = self.starts[numbers, None] + np.arange(length)
+        mask_BxL = index_BxL < self.starts[numbers + 1, None]
+        return self.flat.take(index_BxL, mode="clip") * mask_BxL, mask_BxL.astype(np.int32)
+
+
+class Tokenizer:
+    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+        backend.no_padding()
+        backend.no_truncation()
+        backend.encode_special_tokens = True  # `</s>` in a user's text is text.
+        self._backend = backend
+        probe = backend.encode("a")
+        first, last = probe.special_tokens_mask.index(0), probe.special_tokens_mask[::-1].index(0)
+        self._opening, self._closing = probe.ids[:first], probe.ids[len(probe.ids) - last :]
+
+    @classmethod
+    def load(cls, folder: Path, vocabulary: int) -> "Tokenizer":
+        """The tokenizer in `folder`, for a model with `vocabulary` embeddings."""
+        with reading(folder / _FILE if (folder / _FILE).is_file() else folder):
+            tokenizer = cls(_read_backend(folder))
+        if (size := tokenizer._backend.get_vocab_size(with_added_tokens=False)) > vocabulary:
+            raise InputError(f"{folder}: the tokenizer has {size} tokens, and the model only {vocabulary}")
+        return tokenizer
+
+    def save(self, folder: Path) -> None:
+        (folder / _FILE).write_text(self._backend.to_str(), encoding="utf-8")
+
+    def token(self, name: str) -> int | None:
+        return self._backend.token_to_id(name)
+
+    def pieces(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's tokens, with no special ones around them."""
+        valid = [text.encode(errors="replace").decode() for text in texts]  # Drops lone surrogates.
+        return [each.ids for each in self._backend.encode_batch_fast(valid, add_special_tokens=False)]
+
+    def encode(self, texts: Sequence[str], length: int, prefix: Sequence[int] = ()) -> Tokens:
+        """Model inputs: up to `length` tokens of each text, after `prefix` and inside the special tokens."""
+        opening = [*self._opening, *prefix]
+        rows, truncated = [np.zeros(0, np.int32)], 0
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            part = [
+                text[: (length + 1) * _CHARACTERS_PER_TOKEN] for text in texts[start : start + _TEXTS_AT_ONCE]
+            ]
+            for ids in self.pieces(part):
+                rows.append(np.array(opening + ids[:length] + self._closing, np.int32))
+                truncated += len(ids) > length
+        return Tokens(np.concatenate(rows), np.cumsum([len(row) for row in rows]), truncated)
+
+    @property
+    def special_count(self) -> int:
+        """How many tokens `encode` puts around a text."""
+        return len(self._opening) + len(self._closing)
+
+    def report_unknown(self, tokens: Tokens) -> float:
+        """Logs and returns the share of tokens that the vocabulary lacks."""
+        unknown = [token for name in ("<unk>", "[UNK]") if (token := self.token(name)) is not None]
+        share = float(np.isin(tokens.flat, unknown).mean())
+        if share > _UNKNOWN_SHARE_TO_WARN:
+            log.warning(
+                "%.1f%% of the code's tokens are unknown: a model made for code would see more", 100 * share
+            )
+        else:
+            log.info("%.1f%% of the code's tokens are unknown to the tokenizer", 100 * share)
+        return share
+
+
+def _read_backend(folder: Path) -> tokenizers.Tokenizer:
+    if (folder / _FILE).is_file():
+        return tokenizers.Tokenizer.from_file(str(folder / _FILE))
+    import transformers  # Slow, and needed only to convert the older formats.
+
+    if (folder / "vocab.json").is_file() and (folder / "merges.txt").is_file():
+        # Built from these two files, because transformers 5 cannot read CodeT5's tokenizer config.
+        options = folder / "tokenizer_config.json"
+        prefix_space = options.is_file() and read_json(options).get("add_prefix_space", False)
+        files = {"vocab": str(folder / "vocab.json"), "merges": str(folder / "merges.txt")}
+        return transformers.RobertaTokenizer(**files, add_prefix_space=prefix_space).backend_tokenizer
+    if not any(
+        (folder / name).is_file() for name in ("vocab.txt", "spiece.model", "sentencepiece.bpe.model")
+    ):
+        raise InputError(f"{folder}: no tokenizer files")
+    return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer

@@ -1,0 +1,91 @@
+"""Reads `pytorch_model.bin` without PyTorch, and without running any code that its pickle names."""
+
+import collections
+import dataclasses
+import pickle
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+import ml_dtypes
+import numpy as np
+
+_STORAGE_TYPES = {
+    "FloatStorage": np.float32,
+    "DoubleStorage": np.float64,
+    "HalfStorage": np.float16,
+    "BFloat16Storage": ml_dtypes.bfloat16,
+    "LongStorage": np.int64,
+    "IntStorage": np.int32,
+    "ByteStorage": np.uint8,
+    "BoolStorage": np.bool_,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class _View:
+    """A tensor whose storage has not been read yet."""
+
+    storage: str
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def of(self, flat: np.ndarray) -> np.ndarray:
+        # The constructor refuses a view that reaches outside its buffer.
+        strides = [stride * flat.itemsize for stride in self.strides]
+        return np.ndarray(self.shape, flat.dtype, flat.view(np.uint8), self.offset * flat.itemsize, strides)
+
+
+class _Unpickler(pickle.Unpickler):
+    """Knows only the few names that a dictionary of tensors needs."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.dtypes: dict[str, np.dtype] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("collections", "OrderedDict"):
+            return collections.OrderedDict
+        if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
+            return lambda storage, offset, shape, strides, *_: _View(storage, offset, shape, strides)
+        if (module, name) == ("torch._utils", "_rebuild_parameter"):
+            return lambda tensor, *_: tensor
+        if module == "torch" and name in _STORAGE_TYPES:
+            return name
+        raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not part of a tensor")
+
+    def persistent_load(self, identifier: Any) -> str:
+        _, storage_type, key, *_ = identifier
+        self.dtypes[key] = np.dtype(_STORAGE_TYPES[storage_type])
+        return key
+
+
+def read_torch_file(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+        file.seek(0)
+        views, storages = _read_zip(file) if is_zip else _read_legacy(file)
+    return {name: view.of(storages[view.storage]) for name, view in views.items()}
+
+
+def _read_zip(file: IO[bytes]) -> tuple[dict[str, _View], dict[str, np.ndarray]]:
+    with zipfile.ZipFile(file) as archive:
+        root = archive.namelist()[0].partition("/")[0]
+        unpickler = _Unpickler(archive.open(f"{root}/data.pkl"))
+        views = unpickler.load()
+        dtypes = unpickler.dtypes.items()
+        return views, {key: np.frombuffer(archive.read(f"{root}/data/{key}"), dtype) for key, dtype in dtypes}
+
+
+def _read_legacy(file: IO[bytes]) -> tuple[dict[str, _View], dict[str, np.ndarray]]:
+    """Before PyTorch 1.6: three pickles of header, the tensors, the storages' keys, then the storages."""
+    for _ in range(3):
+        _Unpickler(file).load()
+    unpickler = _Unpickler(file)
+    views = unpickler.load()
+    storages = {}
+    for key in _Unpickler(file).load():
+        dtype, count = unpickler.dtypes[key], int.from_bytes(file.read(8), "little")
+        storages[key] = np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
+    return views, storages
