@@ -1,0 +1,25 @@
+"""Search code in plain language. These names are the public API; the subpackages are private."""
+
+from codedsi_jax.corpus.documents import read_corpus
+from codedsi_jax.corpus.queries import read_queries
+from codedsi_jax.corpus.records import Document, Query
+from codedsi_jax.errors import InputError, TrainingError
+from codedsi_jax.evaluation.metrics import evaluate
+from codedsi_jax.index.build import build_index
+from codedsi_jax.index.search import Hit, Index, open_index
+from codedsi_jax.presets.load import load_config
+
+__all__ = [
+    "Document",
+    "Hit",
+    "Index",
+    "InputError",
+    "Query",
+    "TrainingError",
+    "build_index",
+    "evaluate",
+    "load_config",
+    "open_index",
+    "read_corpus",
+    "read_queries",
+]

@@ -1,0 +1,1 @@
+"""The `codedsi` command: one thin module per subcommand."""

@@ -1,0 +1,70 @@
+"""The entry point: picks a command, and turns errors into one line and an exit status."""
+
+import importlib.metadata
+import io
+import logging
+import os
+import sys
+from pathlib import Path
+
+from codedsi_jax.cli import evaluate, extract, index, search
+from codedsi_jax.cli.options import Parser, split_overrides
+from codedsi_jax.cli.terminal import LineHandler, one_line
+from codedsi_jax.errors import InputError, TrainingError
+
+_COMMANDS = {"index": index, "search": search, "evaluate": evaluate, "extract": extract}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    set_up_process()
+    try:
+        _run(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        return _fail(str(error), 2)
+    except TrainingError as error:
+        return _fail(str(error), 1)
+    except BrokenPipeError:  # As in `codedsi extract . | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    return 0
+
+
+def set_up_process() -> None:
+    """Logs to standard error, and keeps compiled programs between runs. JAX reads these when imported."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "codedsi" / "jax"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("codedsi_jax")
+    log.handlers, log.propagate = [LineHandler()], False
+    log.setLevel(logging.INFO)
+
+
+def _run(arguments: list[str]) -> None:
+    parser = Parser(prog="codedsi", description="Search code in plain language.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=importlib.metadata.version("codedsi-jax"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        summary = module.__doc__
+        module.add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    rest, overrides = split_overrides(arguments)
+    options = parser.parse_args(rest)
+    if overrides and "config" not in options:
+        raise InputError(f"codedsi {options.command} takes no --config settings")
+    options.overrides = overrides
+    _COMMANDS[options.command].run(options)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"codedsi: error: {one_line(message)}", file=sys.stderr)
+    return status

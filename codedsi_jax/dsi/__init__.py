@@ -1,0 +1,1 @@
+"""CodeDSI: a model that answers a query by generating a docid."""

@@ -1,0 +1,70 @@
+"""Searches with a trained docid model, and keeps it in an index folder."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from codedsi_jax.dsi.model import RETRIEVAL_PREFIX, DocidT5, search
+from codedsi_jax.dsi.trie import NO_DOCUMENT, Trie
+from codedsi_jax.models.batches import by_length, map_batches, round_length
+from codedsi_jax.models.state import for_inference, jit_method, load_parameters, save_parameters
+from codedsi_jax.models.t5 import T5Config
+from codedsi_jax.models.tokenizer import Tokenizer, Tokens
+
+_QUERIES_AT_ONCE = 32
+_BEAMS_AT_ONCE = 1024  # Bounds the key-value cache of a wide search.
+
+
+class DocidRetriever:
+    def __init__(
+        self, model: DocidT5, tokenizer: Tokenizer, trie: Trie, config: ConfigDict, prefix: str
+    ) -> None:
+        """`prefix` is the task that queries are given as."""
+        self._tokenizer, self._prefix = tokenizer, tokenizer.pieces([prefix])[0]
+        self._length = config.dsi.query_length if prefix == RETRIEVAL_PREFIX else config.dsi.code_length
+        self._documents = int(np.count_nonzero(trie.document != NO_DOCUMENT))
+        self._beams = config.search.beams
+        jitted = jit_method(for_inference(model, model.encoder.config.dtype), search, static_argnames="width")
+        self._search = functools.partial(jitted, jax.device_put(trie))
+
+    def search(self, queries: Sequence[str], k: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.search_tokens(self._tokenizer.encode(queries, self._length, self._prefix), k)
+
+    def search_tokens(self, tokens: Tokens, k: int) -> tuple[np.ndarray, np.ndarray]:
+        width = min(max(self._beams, k), self._documents)
+        if len(tokens) == 1:  # Always one shape, so that a new query from the shell compiles nothing.
+            longest = max(self._length + len(self._prefix) + self._tokenizer.special_count, len(tokens[0]))
+            batches = iter([(np.arange(1), (1, longest))])
+        else:
+            rows = min(_QUERIES_AT_ONCE, max(_BEAMS_AT_ONCE // width, 1), round_length(len(tokens)))
+            batches = by_length(tokens, lambda _: rows)
+        document_QxK, score_QxK = map_batches(functools.partial(self._search, width=width), tokens, batches)
+        return document_QxK[:, :k], score_QxK[:, :k]
+
+
+def save(folder: Path, model: DocidT5, tokenizer: Tokenizer, trie: Trie, prefix: str) -> None:
+    described = {
+        "t5": dataclasses.asdict(model.encoder.config),
+        "symbols": len(model.head.inputs[...]),
+        "prefix": prefix,
+    }
+    (folder / "model.json").write_text(json.dumps(described, indent=1), encoding="ascii")
+    save_parameters(model, folder / "model.safetensors")
+    tokenizer.save(folder)
+    trie.save(folder / "trie.safetensors")
+
+
+def load(folder: Path, config: ConfigDict) -> DocidRetriever:
+    described = json.loads((folder / "model.json").read_bytes())
+    t5 = T5Config(**described["t5"] | {"dtype": config.search.dtype})
+    model = load_parameters(
+        functools.partial(DocidT5, t5, described["symbols"]), folder / "model.safetensors"
+    )
+    tokenizer, trie = Tokenizer.load(folder, t5.vocabulary), Trie.load(folder / "trie.safetensors")
+    return DocidRetriever(model, tokenizer, trie, config, described["prefix"])

@@ -1,0 +1,111 @@
+"""CodeDSI's two training tasks: indexing (code to docid) and retrieval (query to docid)."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from codedsi_jax.dsi.model import DocidT5
+from codedsi_jax.dsi.trie import ROOT, Trie
+from codedsi_jax.models.layers import Dropout
+from codedsi_jax.models.tokenizer import Tokens
+from codedsi_jax.training.packing import Layout, Strata
+
+_MOST_PER_ROW = 4  # More examples a row leave less padding, but attention grows with its square.
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Inputs, and the document that each should retrieve."""
+
+    tokens: Tokens
+    documents: np.ndarray
+
+
+class Batch(NamedTuple):
+    token_BxL: np.ndarray
+    segment_BxL: np.ndarray
+    segment_BxT: np.ndarray
+    is_first_BxT: np.ndarray
+    previous_BxT: np.ndarray
+    option_BxTxC: np.ndarray  # The symbols that the trie allows next.
+    is_real_BxTxC: np.ndarray
+    is_target_BxTxC: np.ndarray
+
+
+class _Phase:
+    """Steps whose batches hold a fixed number of each task's examples."""
+
+    def __init__(self, parts: list[tuple[Examples, int]], seed: int, devices: int) -> None:
+        self._parts = [
+            (examples, Strata(examples.tokens.lengths, slots, [seed, number]))
+            for number, (examples, slots) in enumerate(parts)
+            if slots
+        ]
+        widths = np.concatenate([strata.widths for _, strata in self._parts])
+        self.layout = Layout.plan(widths, devices, _MOST_PER_ROW)
+
+    def draw(self, step: int) -> tuple[list[list[np.ndarray]], np.ndarray]:
+        """Each slot's input and document."""
+        drawn = [(examples, number) for examples, strata in self._parts for number in strata.draw(step)]
+        return [[each.tokens[n]] for each, n in drawn], np.array([each.documents[n] for each, n in drawn])
+
+
+class DocidTask:
+    """Teacher-forced cross-entropy over the docid. With no queries, only indexing is trained."""
+
+    def __init__(
+        self, code: Examples, queries: Examples, trie: Trie, config: ConfigDict, devices: int
+    ) -> None:
+        train, size = config.train, config.train.batch_size
+        self._trie, self._node_NxT, self._dropout = trie, trie.paths(), train.dropout
+        share = config.dsi.indexing_share if len(queries.tokens) else 1.0
+        self.trains_queries = share < 1
+        examples = len(code.tokens) * (share > 0) + len(queries.tokens) * (share < 1)
+        scaled_steps = max(train.min_steps, math.ceil(train.epochs * examples / size))
+        self.steps = scaled_steps if train.steps is None else train.steps
+
+        def phase(code_slots: int) -> _Phase:
+            return _Phase([(code, code_slots), (queries, size - code_slots)], config.seed, devices)
+
+        if share in (0, 1):
+            self._first = self._second = phase(round(share * size))
+        elif config.dsi.schedule == "joint":
+            self._first = self._second = phase(min(max(round(share * size), 1), size - 1))
+        else:
+            self._first, self._second = phase(size), phase(0)
+        self._switch = round(share * self.steps)
+
+    def batch(self, step: int) -> Batch:
+        phase = self._first if step < self._switch else self._second
+        inputs, documents = phase.draw(step)
+        node_BxPxT = self._node_NxT[documents[phase.layout.slot_BxP]]
+        rows, per_row, depth = node_BxPxT.shape
+        parent_BxT = np.pad(node_BxPxT[..., :-1], ((0, 0), (0, 0), (1, 0)), constant_values=ROOT).reshape(
+            rows, -1
+        )
+        child_BxTxC, is_real_BxTxC = self._trie.children(parent_BxT)
+        return Batch(
+            *phase.layout.pack(inputs),
+            segment_BxT=np.tile(np.repeat(np.arange(1, per_row + 1, dtype=np.int32), depth), (rows, 1)),
+            is_first_BxT=parent_BxT == ROOT,
+            previous_BxT=self._trie.symbol[parent_BxT],
+            option_BxTxC=self._trie.symbol[child_BxTxC],
+            is_real_BxTxC=is_real_BxTxC,
+            is_target_BxTxC=is_real_BxTxC & (child_BxTxC == node_BxPxT.reshape(rows, -1, 1)),
+        )
+
+    def loss(self, model: DocidT5, batch: Batch, key: jax.Array) -> jax.Array:
+        """The mean over examples of the docid's negative log-probability."""
+        drop = Dropout(self._dropout, key)
+        arrays = jax.tree.map(jnp.asarray, batch)
+        encoded_BxLxD = model.encoder(arrays.token_BxL, arrays.segment_BxL, drop)
+        x_BxTxD = model.head.embed(arrays.previous_BxT, arrays.is_first_BxT)
+        x_BxTxD = model.decoder(x_BxTxD, arrays.segment_BxT, encoded_BxLxD, arrays.segment_BxL, drop)
+        logprob_BxTxC = model.head.logprobs(x_BxTxD, arrays.option_BxTxC, arrays.is_real_BxTxC)
+        examples = batch.segment_BxT.size // self._trie.depth
+        return -jnp.sum(logprob_BxTxC, where=arrays.is_target_BxTxC) / examples

@@ -1,0 +1,1 @@
+"""Rankings in, metrics and run files out."""

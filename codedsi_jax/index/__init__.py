@@ -1,0 +1,1 @@
+"""An index on disk: building it, opening it and searching it."""

@@ -1,0 +1,87 @@
+"""The manifest of an index: its format version, its config, and the checksums that tie its files together."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from codedsi_jax.errors import InputError
+
+FORMAT = "codedsi-index"
+VERSION = 1
+MANIFEST = "manifest.json"
+
+
+class DamagedIndexError(InputError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: damaged index: {cause}; build it again with `codedsi index`")
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    method: str
+    config: dict[str, Any]
+    report: dict[str, Any]
+    files: dict[str, str]  # SHA-256 of each file of the data folder.
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(dataclasses.asdict(self))
+
+    @property
+    def data_folder(self) -> str:
+        return f"data-{self.fingerprint[:16]}"
+
+    def to_json(self) -> str:
+        header = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
+        return json.dumps(header | dataclasses.asdict(self), indent=1) + "\n"
+
+    def verify(self, folder: Path) -> None:
+        """Refuses a data file that is missing, cut off or from another index."""
+        for name, checksum in self.files.items():
+            path = folder / self.data_folder / name
+            if not path.is_file():
+                raise DamagedIndexError(path, "the file is missing")
+            if _checksum(path) != checksum:
+                raise DamagedIndexError(path, "the file does not match the manifest")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(
+            f"{folder}: not an index: " + (f"no {MANIFEST}" if folder.is_dir() else "no such folder")
+        )
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT:
+            raise ValueError(stored["format"])
+        is_newer = stored["version"] > VERSION
+        if not is_newer:
+            manifest = Manifest(**{field.name: stored[field.name] for field in dataclasses.fields(Manifest)})
+            is_whole = stored["version"] == VERSION and stored["fingerprint"] == manifest.fingerprint
+    except (ValueError, KeyError, TypeError):
+        raise DamagedIndexError(path, "not a manifest that can be read") from None
+    if is_newer:
+        raise InputError(
+            f"{path}: the index has format version {stored['version']}, from a newer codedsi; "
+            f"this one reads up to version {VERSION}: upgrade it"
+        )
+    if not is_whole:
+        raise DamagedIndexError(path, "the manifest does not match its fingerprint")
+    return manifest
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): _checksum(path) for path in files}
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

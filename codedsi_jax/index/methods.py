@@ -1,0 +1,48 @@
+"""What every search method provides, and where each one lives."""
+
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from codedsi_jax.corpus.records import Corpus
+
+
+class Retriever(Protocol):
+    def search(self, queries: Sequence[str], k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Document numbers and float32 scores, both [queries, k] and best first.
+
+        Of equal scores the lower number comes first. A row with fewer than `k` results ends in -1.
+        `k` is at most the number of documents.
+        """
+
+
+class Builder(Protocol):
+    def build(self, corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> dict[str, Any]:
+        """Writes the method's files into `folder`, and returns a report for the manifest.
+
+        `workdir` outlives an interrupted build of the same corpus and config.
+        """
+
+
+class Loader(Protocol):
+    def load(self, folder: Path, config: ConfigDict) -> Retriever: ...
+
+
+# Imported on use: a lexical index needs no JAX, and searching needs no optimiser.
+_MODULES = {
+    "dsi": ("dsi.build", "dsi.retriever"),
+    "bm25": ("lexical.retriever", "lexical.retriever"),
+    "tfidf": ("lexical.retriever", "lexical.retriever"),
+}
+
+
+def builder(method: str) -> Builder:
+    return cast(Builder, importlib.import_module(f"codedsi_jax.{_MODULES[method][0]}"))
+
+
+def loader(method: str) -> Loader:
+    return cast(Loader, importlib.import_module(f"codedsi_jax.{_MODULES[method][1]}"))

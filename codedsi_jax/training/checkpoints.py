@@ -1,0 +1,71 @@
+"""Orbax checkpoints of a run."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+
+from codedsi_jax.errors import InputError, TrainingError
+from codedsi_jax.models.state import parameter_name
+
+VERSION = 1
+
+
+class Checkpoints:
+    """Keeps the last whole step. Saves run in the background; leaving the `with` block waits for them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._manager: Any = self._open() if folder.exists() else None
+
+    def __enter__(self) -> "Checkpoints":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._manager is not None:
+            with self._saving():
+                self._manager.close()
+
+    @property
+    def last_step(self) -> int | None:
+        return self._manager and self._manager.latest_step()
+
+    def save(self, step: int, state: Any) -> None:
+        with self._saving():
+            self._manager = self._manager or self._open()
+            self._manager.save(
+                step, args=ocp.args.StandardSave(_by_name(state)), custom_metadata={"version": VERSION}
+            )
+
+    def restore(self, like: Any) -> Any:
+        """The last step's state, with the shapes and shardings of `like`, whatever it was saved from."""
+        step = self.last_step
+        try:
+            version = self._manager.metadata(step).custom_metadata["version"]
+            if version > VERSION:
+                raise ValueError(f"it has format version {version}, from a newer codedsi")
+            restored = self._manager.restore(step, args=ocp.args.StandardRestore(_by_name(like)))
+        except Exception as error:
+            raise InputError(f"{self._folder}/{step}: cannot resume from this checkpoint: {error}") from None
+        return jax.tree.map_with_path(lambda path, _: restored[parameter_name(path)], like)
+
+    def _open(self) -> Any:
+        options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
+        return ocp.CheckpointManager(
+            self._folder.absolute(), options=options, item_handlers=ocp.StandardCheckpointHandler()
+        )
+
+    @contextlib.contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise TrainingError(f"{self._folder}: a checkpoint could not be saved: {error}") from error
+
+
+def _by_name(state: Any) -> dict[str, Any]:
+    """A flat dictionary, so that the format does not depend on how Flax nests its state."""
+    return {parameter_name(path): leaf for path, leaf in jax.tree.leaves_with_path(state)}
