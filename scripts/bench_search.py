@@ -1,0 +1,95 @@
+"""Beam search: queries a second against transformers' `generate`, and time at 1M docids against 1K."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import measure
+import numpy as np
+import torch
+import transformers
+from corpora import standard_library
+
+from codedsi_jax import load_config
+from codedsi_jax.dsi.docids import naive_docids, to_symbols
+from codedsi_jax.dsi.model import RETRIEVAL_PREFIX, DocidT5
+from codedsi_jax.dsi.retriever import DocidRetriever
+from codedsi_jax.dsi.trie import build_trie
+from codedsi_jax.models.t5_import import load_t5
+from codedsi_jax.models.tokenizer import Tokenizer
+
+BEAMS = 10
+Search = Callable[[list[str]], object]
+
+
+def ours(folder: Path, dtype: str, documents: int) -> Search:
+    t5 = load_t5(folder, dtype)
+    tokenizer = Tokenizer.load(folder, t5.config.vocabulary)
+    symbols, tokens = to_symbols(naive_docids(range(documents)), tokenizer, "symbols", t5.config.end_token)
+    trie = build_trie(symbols)
+    size = trie.first_child.nbytes + trie.symbol.nbytes + trie.document.nbytes
+    print(f"  trie of {documents} docids: {size / documents:.1f} bytes a document")
+    retriever = DocidRetriever(
+        DocidT5.from_t5(t5, tokens), tokenizer, trie, load_config("paper"), RETRIEVAL_PREFIX
+    )
+    return functools.partial(retriever.search, k=BEAMS)
+
+
+def peer(folder: Path, dtype: str, documents: int, device: str) -> Search:
+    """The same weights, queries and docids, with the trie as a dictionary."""
+    model = transformers.T5ForConditionalGeneration.from_pretrained(folder, dtype=getattr(torch, dtype)).to(
+        device
+    )
+    tokenizer, end = Tokenizer.load(folder, model.config.vocab_size), model.config.eos_token_id
+    symbols, tokens = to_symbols(naive_docids(range(documents)), tokenizer, "symbols", end)
+    following: dict[tuple[int, ...], set[int]] = {}
+    for row in np.array(tokens)[symbols].tolist():
+        for place in range(row.index(end) + 1):
+            following.setdefault(tuple(row[:place]), set()).add(row[place])
+    allowed = {prefix: sorted(options) for prefix, options in following.items()}
+
+    def search(queries: list[str]) -> object:
+        encoded = tokenizer.encode(queries, 64, tokenizer.pieces([RETRIEVAL_PREFIX])[0])
+        token_BxL, mask_BxL = encoded.padded(np.arange(len(queries)), encoded.lengths.max())
+        return model.generate(
+            input_ids=torch.tensor(token_BxL, dtype=torch.long, device=device),
+            attention_mask=torch.tensor(mask_BxL, device=device),
+            num_beams=BEAMS,
+            num_return_sequences=BEAMS,
+            max_new_tokens=symbols.shape[1],
+            length_penalty=0.0,
+            prefix_allowed_tokens_fn=lambda _, prefix: allowed.get(tuple(prefix[1:].tolist()), [end]),
+        ).tolist()
+
+    return search
+
+
+def rates(searches: dict[str, Search], queries: list[str], batch: int) -> dict[str, float]:
+    batches = [
+        queries[start : start + batch] for start in range(0, 16 if batch == 1 else len(queries), batch)
+    ]
+    runners = {name: lambda each=each: [each(part) for part in batches] for name, each in searches.items()}
+    return {name: len(batches) * batch / seconds for name, seconds in measure.race(runners).items()}
+
+
+def main() -> None:
+    parser = measure.parser(__doc__, "google-t5/t5-small")
+    parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
+    options = parser.parse_args()
+    device, documents = measure.torch_device(), standard_library(1000)
+    folder = measure.t5_folder(options.model, [document.code for document in documents])
+    queries = [document.docstring for document in documents[:64]]
+    for dtype in options.dtypes:
+        print(dtype)
+        searches = {"ours": ours(folder, dtype, 1000), "large": ours(folder, dtype, 10**6)}
+        searches["peer"] = peer(folder, dtype, 1000, device)
+        for batch in (1, 32):
+            rate = rates(searches, queries, batch)
+            print(
+                f"  batch {batch}: {rate['ours']:.1f} queries/s, generate {rate['peer']:.1f}: "
+                f"{rate['ours'] / rate['peer']:.1f}x; time at 1M docids: {rate['ours'] / rate['large']:.2f}x"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""CodeDSI training: examples a second against a plain PyTorch loop, on real functions and docstrings."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+import measure
+import numpy as np
+import torch
+import transformers
+from corpora import standard_library
+
+from codedsi_jax import load_config
+from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.dsi.build import examples
+from codedsi_jax.dsi.docids import END, naive_docids, to_symbols
+from codedsi_jax.dsi.model import DocidT5
+from codedsi_jax.dsi.task import DocidTask, Examples
+from codedsi_jax.dsi.trie import build_trie
+from codedsi_jax.models.t5_import import load_t5
+from codedsi_jax.models.tokenizer import Tokenizer
+from codedsi_jax.training.loop import Trainer
+from codedsi_jax.training.mesh import make_mesh
+
+
+def peer(
+    folder: Path, parts: tuple[Examples, ...], label_NxT: np.ndarray, size: int, dtype: str, device: str
+) -> Callable[[], object]:
+    """One step: shuffled examples padded to the batch's longest, autocast, clipping and fused AdamW."""
+    model = (
+        transformers.T5ForConditionalGeneration.from_pretrained(folder, dropout_rate=0.0).to(device).train()
+    )
+    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-4, fused=True)
+    pairs = [
+        (part.tokens[n], label_NxT[part.documents[n]]) for part in parts for n in range(len(part.tokens))
+    ]
+    rng = np.random.default_rng(0)
+
+    def step() -> object:
+        inputs, labels = zip(*(pairs[n] for n in rng.choice(len(pairs), size, replace=False)), strict=True)
+        rows = [torch.tensor(each, dtype=torch.long) for each in inputs]
+        token_BxL = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(device)
+        with torch.autocast(device, torch.bfloat16, enabled=dtype == "bfloat16"):
+            loss = model(token_BxL, token_BxL > 0, labels=torch.tensor(np.stack(labels), device=device)).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss
+
+    return step
+
+
+def main() -> None:
+    parser = measure.parser(__doc__, "google-t5/t5-small")
+    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--steps", type=int, default=4, help="in each timed round")
+    options = parser.parse_args()
+    device, corpus, size = measure.torch_device(), Corpus.of(standard_library(1000)), options.batch_size
+    folder = measure.t5_folder(options.model, [document.code for document in corpus.documents])
+    config = load_config("paper", {"train.batch_size": size})
+    t5 = load_t5(folder, config.train.dtype)
+    tokenizer = Tokenizer.load(folder, t5.config.vocabulary)
+    symbol_NxT, tokens = to_symbols(naive_docids(corpus.positions), tokenizer, "symbols", t5.config.end_token)
+    parts = examples(corpus, tokenizer, config)
+    task = DocidTask(*parts, build_trie(symbol_NxT), config, 1)
+    trainer, counter = Trainer(DocidT5.from_t5(t5, tokens), task, config, make_mesh(1)), itertools.count()
+
+    is_padding_NxT = np.cumsum(symbol_NxT == END, axis=1) > 1
+    label_NxT = np.where(is_padding_NxT, -100, np.array(tokens)[symbol_NxT])
+    steps = {dtype: peer(folder, parts, label_NxT, size, dtype, device) for dtype in ("float32", "bfloat16")}
+    steps["ours"] = lambda: trainer.step(next(counter))
+    runners = {
+        name: lambda step=step: [step() for _ in range(options.steps)][-1].item()
+        for name, step in steps.items()
+    }
+    rate = {name: size * options.steps / seconds for name, seconds in measure.race(runners).items()}
+    print(
+        f"{rate['ours']:.1f} examples/s; PyTorch {rate['float32']:.1f} in float32 and {rate['bfloat16']:.1f} "
+        f"in bfloat16: {rate['ours'] / max(rate['float32'], rate['bfloat16']):.2f}x its best"
+    )
+
+
+if __name__ == "__main__":
+    main()

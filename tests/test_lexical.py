@@ -1,0 +1,70 @@
+import subprocess
+import sys
+
+import bm25s
+import pytest
+from corpora import hold_out, queries_of, ruby_1k
+from helpers import ids, shared_data
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codedsi_jax import Document, build_index, evaluate
+from codedsi_jax.lexical.postings import Postings, bm25_weights
+from codedsi_jax.lexical.words import stems
+
+ORACLE = [Document("1", "a b b"), Document("2", "b c"), Document("3", "c c c d")]
+
+
+def scores(index, query):
+    return {hit.document.id: hit.score for hit in index.search(query)}
+
+
+def test_tfidf_oracle(tmp_path):
+    index = build_index(ORACLE, tmp_path, method="tfidf")
+    assert scores(index, "b c z") == pytest.approx({"1": 0.610860, "2": 0.916291, "3": 0.687218}, abs=1e-6)
+    assert scores(index, "B b") == pytest.approx({"1": 2 * 0.610860, "2": 0.916291}, abs=1e-6)
+    assert (
+        scores(build_index(ORACLE, tmp_path, method="tfidf", overrides={"tfidf.keep_case": True}), "B") == {}
+    )
+
+
+def test_identifiers_are_split_and_stemmed():
+    assert stems("parseHTTPBodies2(the_url) größe") == ["pars", "http", "bodi", "2", "url", "grösse"]
+
+
+words = st.lists(st.sampled_from("abcdef"), min_size=1, max_size=8)
+
+
+@given(st.lists(words, min_size=1, max_size=10), words)
+def test_bm25_agrees_with_bm25s(documents, query):
+    reference = bm25s.BM25(k1=1.5, b=0.75, method="lucene")
+    reference.index(documents, show_progress=False)
+    expected = 2.5 * reference.get_scores(query)  # It leaves out the constant k1 + 1.
+    numbers, found = Postings.build(documents, lambda counts: bm25_weights(counts, 1.5, 0.75)).scores(query)
+    assert numbers.tolist() == expected.nonzero()[0].tolist()
+    assert found == pytest.approx(expected[numbers], rel=1e-5)
+
+
+def test_a_corpus_with_no_words(tmp_path):
+    assert ids(build_index([Document("a", "{}")], tmp_path, method="bm25").search("word")) == []
+
+
+@pytest.mark.parametrize(("method", "mrr"), [("tfidf", 0.218), ("bm25", 0.597)])
+def test_ruby_1k(tmp_path, method, mrr):
+    documents = ruby_1k(shared_data("codesearchnet/ruby/test.jsonl"))
+    index = build_index(hold_out(documents), tmp_path, method=method)
+    assert evaluate(index, queries_of(documents))["mrr"] == pytest.approx(mrr, abs=0.015)
+
+
+def test_never_imports_jax(corpus, tmp_path):
+    program = """if True:
+        import sys
+        from codedsi_jax.cli.main import main
+        assert main(["index", sys.argv[1], "--out", sys.argv[2], "--method", "bm25"]) == 0
+        assert main(["search", "json", "--index", sys.argv[2]]) == 0
+        assert not {"jax", "flax", "transformers", "torch"} & set(sys.modules)
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", program, corpus, tmp_path / "i"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,98 @@
+import gzip
+import json
+
+import pytest
+from helpers import DOCUMENTS, shared_data, write_corpus, write_rows
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codedsi_jax import Document, InputError, read_corpus, read_queries
+
+GOOD = '{"id": "a", "code": "x"}\n'
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: b"\n  \n" + data.replace(b"\n", b"\n\n").rstrip(),
+        lambda data: data.replace(b'"id"', b'"ID"').replace(b'"code"', b'"Code"'),
+    ],
+)
+def test_a_resaved_corpus_reads_the_same(corpus, resave):
+    corpus.write_bytes(resave(corpus.read_bytes()))
+    assert read_corpus(corpus) == DOCUMENTS
+
+
+def test_gzip(corpus, tmp_path):
+    packed = tmp_path / "corpus.jsonl.GZ"
+    packed.write_bytes(gzip.compress(corpus.read_bytes()))
+    assert read_corpus(packed) == DOCUMENTS
+    packed.write_bytes(packed.read_bytes()[:-40])
+    with pytest.raises(InputError, match="damaged gzip"):
+        read_corpus(packed)
+
+
+@given(st.text(min_size=1).filter(str.strip))
+def test_any_code_survives_a_file(tmp_path_factory, code):
+    path = tmp_path_factory.getbasetemp() / "any.jsonl"
+    assert read_corpus(write_corpus(path, [Document("a", code)])) == [Document("a", code)]
+    path.write_text(json.dumps({"id": "a", "code": code}, ensure_ascii=False), encoding="utf-8")
+    assert read_corpus(path) == [Document("a", code)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "bad.jsonl: the corpus has no documents"),
+        (GOOD + GOOD, "bad.jsonl:2: duplicate id 'a', first at"),
+        (GOOD + '{"id": "b", "co', "bad.jsonl:2: not a whole JSON object"),
+        (GOOD + '{"id": "b"}', "bad.jsonl:2: field 'code' is missing"),
+        ('{"code": "x"}', "bad.jsonl:1: field 'id' is missing"),
+        ('{"id": "a", "code": 5}', "bad.jsonl:1: field 'code' must be text"),
+        (f"[{GOOD.strip()}]", "bad.jsonl:1: expected one JSON object a line"),
+        (GOOD + '{"id": "\xe9", "code": "x"}', "bad.jsonl:2: not UTF-8"),
+    ],
+)
+def test_a_bad_corpus_is_refused(cli, tmp_path, content, cause):
+    (tmp_path / "bad.jsonl").write_text(content, encoding="latin-1")
+    cli("index", tmp_path / "bad.jsonl", "--out", tmp_path / "index").refused(cause)
+    assert not (tmp_path / "index").exists()
+
+
+def test_beir_fields(tmp_path):
+    path = write_rows(tmp_path / "corpus.jsonl", [{"_id": 7, "title": "f", "text": "return 1"}])
+    assert read_corpus(path) == [Document("7", "f\nreturn 1")]
+
+
+def test_codesearchnet_python_loses_its_docstrings():
+    documents = read_corpus(next(shared_data("codesearchnet/python").glob("*.jsonl")))
+    assert len(documents) >= 100
+    assert all(each.name and each.id.startswith("https://") for each in documents)
+    assert sum(each.docstring in " ".join(each.code.split()) for each in documents) <= len(documents) / 50
+
+
+@pytest.mark.parametrize(
+    "qrels",
+    [
+        "q1 0 a 1\nq1 0 b 0\nq2 0 b 2\n",
+        "query-id\tcorpus-id\tscore\r\nq1\ta\t1\r\nq2\tb\t1\r\n",
+        "\ufeffMy judgements\n\nQuery;Document;Grade\nq1;a;1\n;;\nq2;b;1.0",
+        '"q1","a","1"\n"q2", "b", 1\n',
+    ],
+)
+def test_qrels(tmp_path, qrels):
+    queries = write_rows(tmp_path / "q.jsonl", [{"_id": "q1", "text": "x"}, {"id": "q2", "text": "y"}])
+    (tmp_path / "qrels").write_text(qrels, encoding="utf-8", newline="")
+    assert [query.relevant for query in read_queries(queries, qrels=tmp_path / "qrels")] == [("a",), ("b",)]
+
+
+@pytest.mark.parametrize(
+    ("qrels", "cause"), [("q1 0 a 1\nq1 0", ":2: expected"), ("q9 0 a 1", ":1: query 'q9'")]
+)
+def test_bad_qrels(tmp_path, qrels, cause):
+    (tmp_path / "qrels").write_text(qrels)
+    with pytest.raises(InputError, match=cause):
+        read_queries(write_rows(tmp_path / "q.jsonl", [{"id": "q1", "text": "x"}]), qrels=tmp_path / "qrels")

@@ -1,0 +1,148 @@
+"""The loop, with CodeDSI's task."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import DOCUMENTS, assert_close
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codedsi_jax import InputError, TrainingError, load_config
+from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.dsi.build import examples
+from codedsi_jax.dsi.docids import naive_docids, to_symbols
+from codedsi_jax.dsi.model import DocidT5
+from codedsi_jax.dsi.task import DocidTask
+from codedsi_jax.dsi.trie import build_trie
+from codedsi_jax.models.state import named_arrays
+from codedsi_jax.models.t5_import import load_t5
+from codedsi_jax.models.tokenizer import Tokenizer
+from codedsi_jax.training import checkpoints
+from codedsi_jax.training.loop import Trainer, train
+from codedsi_jax.training.mesh import make_mesh
+from codedsi_jax.training.packing import Layout, Strata
+
+SETTINGS = {"train.steps": 10, "train.batch_size": 16, "train.checkpoint_every": 5, "train.dtype": "float32"}
+
+
+@pytest.fixture
+def run(codet5):
+    def make(devices=1, **settings):
+        config = load_config("paper", SETTINGS | settings)
+        corpus, tokenizer = Corpus.of(DOCUMENTS), Tokenizer.load(codet5, 384)
+        symbols, tokens = to_symbols(naive_docids(corpus.positions), tokenizer, "symbols", 2)
+        task = DocidTask(*examples(corpus, tokenizer, config), build_trie(symbols), config, devices)
+        return DocidT5.from_t5(load_t5(codet5, config.train.dtype), tokens), task, config, make_mesh(devices)
+
+    return make
+
+
+def stop_at(step, model, task, *rest):
+    batch = task.batch
+
+    def interrupted(number):
+        if number == step:
+            raise KeyboardInterrupt
+        return batch(number)
+
+    task.batch = interrupted
+    with pytest.raises(KeyboardInterrupt):
+        train(model, task, *rest)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(run, tmp_path, caplog):
+    dropout = {"train.dropout": 0.1}
+    unbroken = named_arrays(train(*run(**dropout), tmp_path / "unbroken"))
+    stop_at(7, *run(**dropout), tmp_path / "broken")
+    resumed = named_arrays(train(*run(**dropout), tmp_path / "broken"))
+    assert "resuming from step 5" in caplog.text
+    assert all(np.array_equal(unbroken[name], resumed[name]) for name in unbroken)
+    without = named_arrays(train(*run(), tmp_path / "without"))
+    assert not np.allclose(without["head.outputs"], unbroken["head.outputs"])
+
+
+def test_saved_on_eight_devices_and_resumed_on_four(run, tmp_path):
+    alone = named_arrays(train(*run(1), tmp_path / "alone"))
+    stop_at(6, *run(8), tmp_path / "mesh")
+    resumed = named_arrays(train(*run(4), tmp_path / "mesh"))
+    assert len(resumed["head.outputs"].devices()) == 4
+    for name in alone:
+        assert_close(resumed[name], alone[name], 1e-3)
+
+
+def test_bfloat16_keeps_float32_master_weights(run):
+    trainer, exact = Trainer(*run(**{"train.dtype": "bfloat16"})), Trainer(*run())
+    loss, exact_loss = float(trainer.step(0)), float(exact.step(0))
+    assert loss != exact_loss
+    assert loss == pytest.approx(exact_loss, rel=0.02)
+    assert {each.dtype for each in named_arrays(trainer.model).values()} == {np.dtype("float32")}
+
+
+def test_float16_is_refused():
+    with pytest.raises(InputError, match="bfloat16"):
+        load_config("paper", {"train.dtype": "float16"})
+
+
+def test_a_loss_that_is_not_finite_reaches_no_checkpoint(run, tmp_path):
+    model, task, config, mesh = run()
+    batch, loss = task.batch, task.loss
+    task.batch = lambda step: (batch(step), np.array([np.nan if step == 9 else 1.0]))
+    task.loss = lambda model, both, key: loss(model, both[0], key) * jnp.sum(both[1])
+    with pytest.raises(TrainingError, match="not finite at step 10"):
+        train(model, task, config, mesh, tmp_path)
+    with checkpoints.Checkpoints(tmp_path / "checkpoints") as saved:
+        assert saved.last_step == 5
+
+
+def test_a_failed_save_stops_the_run_and_can_be_repeated(run, tmp_path, monkeypatch):
+    save = checkpoints.ocp.CheckpointManager.save
+
+    def full_disk(self, step, **options):
+        if step == 10:
+            (tmp_path / "checkpoints" / "10.orbax-checkpoint-tmp").mkdir()
+            raise OSError("No space left on device")
+        return save(self, step, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(TrainingError, match="No space left"):
+        patch.setattr(checkpoints.ocp.CheckpointManager, "save", full_disk)
+        train(*run(), tmp_path)
+    train(*run(), tmp_path)
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["10"]
+
+
+def test_a_checkpoint_from_a_newer_version_is_refused(run, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "VERSION", checkpoints.VERSION + 1)
+        stop_at(6, *run(), tmp_path)
+    with pytest.raises(InputError, match="newer codedsi"):
+        train(*run(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"dsi.indexing_share": 0.25}, [4] * 10),
+        ({"dsi.indexing_share": 0.3, "dsi.schedule": "sequential"}, [16] * 3 + [0] * 7),
+    ],
+)
+def test_the_tasks_are_mixed_as_asked(run, codet5, settings, expected):
+    task, marker = run(**settings)[1], Tokenizer.load(codet5, 384).pieces(["code:"])[0][0]
+    assert [int((task.batch(step).token_BxL == marker).sum()) for step in range(10)] == expected
+
+
+def test_training_length_scales_with_the_corpus(run):
+    assert run(**{"train.steps": None, "train.epochs": 100})[1].steps == 100 * 2 * len(DOCUMENTS) // 16
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=80), st.sampled_from([2, 6, 8]), st.integers(0, 2))
+def test_an_epoch_packs_every_example_whole(lengths, slots, epoch):
+    strata = Strata(np.array(lengths), slots, [0])
+    layout, seen = Layout.plan(strata.widths, 2, 4), set()
+    assert len(layout.slot_BxP) % 2 == 0
+    for step in range(epoch * strata.steps_per_epoch, (epoch + 1) * strata.steps_per_epoch):
+        drawn = strata.draw(step)
+        token, segment = layout.pack([[np.full(lengths[n], n)] for n in drawn])
+        for (row, place), slot in np.ndenumerate(layout.slot_BxP):
+            assert token[row][segment[row] == place + 1].tolist() == [drawn[slot]] * lengths[drawn[slot]]
+        seen.update(drawn)
+    assert seen == set(range(len(lengths)))
