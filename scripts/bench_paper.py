@@ -15,7 +15,7 @@ def main() -> None:
     seen, unseen = documents[:160], documents[160:]
     corpus, out, cache = (measure.SCRATCH / name for name in ("corpus.jsonl", "index", "compiled"))
     corpus.write_text("".join(as_line(as_row(document)) for document in seen + hold_out(unseen)))
-    model = measure.t5_folder(options.model, [document.code for document in documents])
+    model = measure.model_path(options.model, [document.code for document in documents])
 
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
     arguments = ["index", corpus, "--out", out, "--config=paper", f"--config.model={model}", *settings]

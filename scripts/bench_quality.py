@@ -8,10 +8,15 @@ from corpora import hold_out, queries_of, ruby_1k
 
 from codedsi_jax import build_index, evaluate
 
+E5 = "intfloat/e5-small-v2"
 ROWS = {
     "TF-IDF": ("tfidf", {}),
     "TF-IDF, case kept": ("tfidf", {"tfidf.keep_case": True}),
     "BM25": ("bm25", {}),
+    "Dense, MiniLM": ("dense", {}),
+    "Hybrid, MiniLM": ("hybrid", {}),
+    "Dense, e5": ("dense", {"model": E5}),
+    "Hybrid, e5": ("hybrid", {"model": E5}),
 }
 
 

@@ -11,7 +11,7 @@ import transformers
 from corpora import standard_library
 
 from codedsi_jax import load_config
-from codedsi_jax.dsi.docids import naive_docids, to_symbols
+from codedsi_jax.dsi.docids import to_symbols
 from codedsi_jax.dsi.model import RETRIEVAL_PREFIX, DocidT5
 from codedsi_jax.dsi.retriever import DocidRetriever
 from codedsi_jax.dsi.trie import build_trie
@@ -22,10 +22,15 @@ BEAMS = 10
 Search = Callable[[list[str]], object]
 
 
+def docids(count: int) -> list[str]:
+    """All of one length, so that no beam ends early, however the untrained weights lean."""
+    return [str(number).zfill(len(str(count - 1))) for number in range(count)]
+
+
 def ours(folder: Path, dtype: str, documents: int) -> Search:
     t5 = load_t5(folder, dtype)
     tokenizer = Tokenizer.load(folder, t5.config.vocabulary)
-    symbols, tokens = to_symbols(naive_docids(range(documents)), tokenizer, "symbols", t5.config.end_token)
+    symbols, tokens = to_symbols(docids(documents), tokenizer, "symbols", t5.config.end_token)
     trie = build_trie(symbols)
     size = trie.first_child.nbytes + trie.symbol.nbytes + trie.document.nbytes
     print(f"  trie of {documents} docids: {size / documents:.1f} bytes a document")
@@ -41,7 +46,7 @@ def peer(folder: Path, dtype: str, documents: int, device: str) -> Search:
         device
     )
     tokenizer, end = Tokenizer.load(folder, model.config.vocab_size), model.config.eos_token_id
-    symbols, tokens = to_symbols(naive_docids(range(documents)), tokenizer, "symbols", end)
+    symbols, tokens = to_symbols(docids(documents), tokenizer, "symbols", end)
     following: dict[tuple[int, ...], set[int]] = {}
     for row in np.array(tokens)[symbols].tolist():
         for place in range(row.index(end) + 1):
@@ -69,7 +74,7 @@ def rates(searches: dict[str, Search], queries: list[str], batch: int) -> dict[s
         queries[start : start + batch] for start in range(0, 16 if batch == 1 else len(queries), batch)
     ]
     runners = {name: lambda each=each: [each(part) for part in batches] for name, each in searches.items()}
-    return {name: len(batches) * batch / seconds for name, seconds in measure.race(runners).items()}
+    return {name: len(batches) * batch / seconds for name, seconds in measure.race(runners, 5).items()}
 
 
 def main() -> None:
@@ -77,7 +82,7 @@ def main() -> None:
     parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
     options = parser.parse_args()
     device, documents = measure.torch_device(), standard_library(1000)
-    folder = measure.t5_folder(options.model, [document.code for document in documents])
+    folder = measure.model_path(options.model, [document.code for document in documents])
     queries = [document.docstring for document in documents[:64]]
     for dtype in options.dtypes:
         print(dtype)

@@ -19,8 +19,8 @@ from codedsi_jax.dsi.task import DocidTask, Examples
 from codedsi_jax.dsi.trie import build_trie
 from codedsi_jax.models.t5_import import load_t5
 from codedsi_jax.models.tokenizer import Tokenizer
-from codedsi_jax.training.loop import Trainer
 from codedsi_jax.training.mesh import make_mesh
+from codedsi_jax.training.trainer import Trainer
 
 
 def peer(
@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=4, help="in each timed round")
     options = parser.parse_args()
     device, corpus, size = measure.torch_device(), Corpus.of(standard_library(1000)), options.batch_size
-    folder = measure.t5_folder(options.model, [document.code for document in corpus.documents])
+    folder = measure.model_path(options.model, [document.code for document in corpus.documents])
     config = load_config("paper", {"train.batch_size": size})
     t5 = load_t5(folder, config.train.dtype)
     tokenizer = Tokenizer.load(folder, t5.config.vocabulary)
@@ -74,7 +74,7 @@ def main() -> None:
         name: lambda step=step: [step() for _ in range(options.steps)][-1].item()
         for name, step in steps.items()
     }
-    rate = {name: size * options.steps / seconds for name, seconds in measure.race(runners).items()}
+    rate = {name: size * options.steps / seconds for name, seconds in measure.race(runners, 5).items()}
     print(
         f"{rate['ours']:.1f} examples/s; PyTorch {rate['float32']:.1f} in float32 and {rate['bfloat16']:.1f} "
         f"in bfloat16: {rate['ours'] / max(rate['float32'], rate['bfloat16']):.2f}x its best"

@@ -6,11 +6,12 @@ import tempfile
 from corpora import hold_out, queries_of, standard_library
 
 from codedsi_jax import build_index, evaluate
-from codedsi_jax.cli.main import set_up_process
+from codedsi_jax.cli.process import restart_with_huge_pages, set_up_process
 from codedsi_jax.cli.search import format_hit
 
 
 def main() -> None:
+    restart_with_huge_pages()
     set_up_process()
     documents = standard_library(120)
     seen, unseen = documents[:100], documents[100:]

@@ -12,7 +12,9 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from codedsi_jax.cli.main import set_up_process
+from codedsi_jax.cli.process import restart_with_huge_pages, set_up_process
+
+restart_with_huge_pages()  # As the command does. The peer runs in this process, and gains as well.
 
 # Before JAX is imported. PyTorch needs its share of a GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -30,15 +32,17 @@ def parser(description: str | None, model: str) -> argparse.ArgumentParser:
     return result
 
 
-def t5_folder(model: str, texts: list[str]) -> Path:
+def model_path(model: str, texts: list[str], architecture: str = "codet5") -> Path:
+    """For `random-base`, a base-size CodeT5 or CodeBERT, with a tokenizer learnt from `texts`."""
     from codedsi_jax.models.files import model_folder
 
     if model != "random-base":
         return model_folder(model)
-    from random_models import CODET5_BASE, write_codet5
+    from random_models import CODEBERT_BASE, CODET5_BASE, write_codebert, write_codet5
 
-    write_codet5(SCRATCH / "codet5", texts, **CODET5_BASE)
-    return SCRATCH / "codet5"
+    write, size = (write_codet5, CODET5_BASE) if architecture == "codet5" else (write_codebert, CODEBERT_BASE)
+    write(SCRATCH / architecture, texts, **size)
+    return SCRATCH / architecture
 
 
 def torch_device() -> str:

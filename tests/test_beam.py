@@ -76,7 +76,7 @@ def test_a_wide_beam_equals_teacher_forcing_every_docid():
     trie, model = trie_of(docids), DocidT5(CONFIG, 5, rngs=nnx.Rngs(0))
     token = np.random.default_rng(0).integers(0, 50, (3, 9))
     mask = (np.arange(9) < np.array([[9], [2], [5]])).astype(int)
-    jitted = jit_method(model, search, static_argnames="width")
+    jitted = jit_method(model, search, "width")
     documents, scores = jitted(trie, token, mask, width=len(docids))
 
     paths = trie.paths()

@@ -18,9 +18,10 @@ from codedsi_jax.models.state import named_arrays
 from codedsi_jax.models.t5_import import load_t5
 from codedsi_jax.models.tokenizer import Tokenizer
 from codedsi_jax.training import checkpoints
-from codedsi_jax.training.loop import Trainer, train
+from codedsi_jax.training.loop import train
 from codedsi_jax.training.mesh import make_mesh
 from codedsi_jax.training.packing import Layout, Strata
+from codedsi_jax.training.trainer import Trainer
 
 SETTINGS = {"train.steps": 10, "train.batch_size": 16, "train.checkpoint_every": 5, "train.dtype": "float32"}
 

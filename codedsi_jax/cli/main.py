@@ -1,24 +1,29 @@
 """The entry point: picks a command, and turns errors into one line and an exit status."""
 
 import importlib.metadata
-import io
-import logging
 import os
 import sys
-from pathlib import Path
+from typing import NoReturn
 
-from codedsi_jax.cli import evaluate, extract, index, search
+from codedsi_jax.cli import evaluate, extract, index, search, train
 from codedsi_jax.cli.options import Parser, split_overrides
-from codedsi_jax.cli.terminal import LineHandler, one_line
+from codedsi_jax.cli.process import restart_with_huge_pages, set_up_process
+from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.errors import InputError, TrainingError
 
-_COMMANDS = {"index": index, "search": search, "evaluate": evaluate, "extract": extract}
+_COMMANDS = {"index": index, "search": search, "evaluate": evaluate, "extract": extract, "train": train}
 
 
-def main(arguments: list[str] | None = None) -> int:
+def console() -> NoReturn:
+    if sys.argv[1:2] in (["index"], ["update"], ["train"]):
+        restart_with_huge_pages()
+    sys.exit(main(sys.argv[1:]))
+
+
+def main(arguments: list[str]) -> int:
     set_up_process()
     try:
-        _run(sys.argv[1:] if arguments is None else arguments)
+        _run(arguments)
         sys.stdout.flush()
     except InputError as error:
         return _fail(str(error), 2)
@@ -32,22 +37,6 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     return 0
-
-
-def set_up_process() -> None:
-    """Logs to standard error, and keeps compiled programs between runs. JAX reads these when imported."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "codedsi" / "jax"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    log = logging.getLogger("codedsi_jax")
-    log.handlers, log.propagate = [LineHandler()], False
-    log.setLevel(logging.INFO)
 
 
 def _run(arguments: list[str]) -> None:

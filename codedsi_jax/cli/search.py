@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import textwrap
 from pathlib import Path
 
 from codedsi_jax.cli.terminal import one_line, printable
@@ -62,5 +63,12 @@ def format_hit(rank: int, hit: Hit) -> str:
     place = f"{document.path}:{document.start_line}" if document.path and document.start_line else document.id
     heading = "  ".join(filter(None, (f"{rank}. {place}", document.name, f"({hit.score:.3f})")))
     lines = [line for line in document.code.replace("\r\n", "\n").split("\n") if line.strip()]
+    lines[1:] = _outdented(lines)
     shown = [line[:_COLUMNS_SHOWN] for line in lines[:_LINES_SHOWN]] + ["..."] * (len(lines) > _LINES_SHOWN)
     return "\n    ".join([one_line(heading), *map(printable, shown)])
+
+
+def _outdented(lines: list[str]) -> list[str]:
+    """The lines after the first, which lacks the indent that they have in their file."""
+    rest = textwrap.dedent("\n".join(lines[1:])).split("\n")[: len(lines) - 1]
+    return rest if lines[0].startswith("@") else [f"    {line}" for line in rest]

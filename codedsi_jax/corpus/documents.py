@@ -13,6 +13,9 @@ from codedsi_jax.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_CODE = ("code", "original_string", "func_code_string", "code_tokens")
+_DOCSTRING = ("docstring", "func_documentation_string", "docstring_tokens")
+
 
 def read_corpus(
     source: str | os.PathLike[str], *, strip_docs: bool = False, strip_comments: bool = False
@@ -21,17 +24,29 @@ def read_corpus(
 
     `strip_docs` and `strip_comments` remove docstrings and comments from the code.
     """
+    return strip(read_documents(source), docs=strip_docs, comments=strip_comments)
+
+
+def read_documents(
+    source: str | os.PathLike[str], *, tokens: bool = False, as_pairs: bool = False
+) -> list[Document]:
+    """`tokens` prefers CodeSearchNet's token lists to its text. `as_pairs` refuses a blank docstring."""
     path = Path(source)
     is_code = path.is_dir() or (path.is_file() and language_of(path))
-    documents = extract_folder(path) if is_code else _read_file(path)
-    return strip(documents, docs=strip_docs, comments=strip_comments)
+    return extract_folder(path) if is_code else _read_file(path, tokens, as_pairs)
 
 
-def _read_file(path: Path) -> list[Document]:
+def _read_file(path: Path, tokens: bool, as_pairs: bool) -> list[Document]:
     documents: dict[str, Document] = {}
     places: dict[str, str] = {}
     for row in read_rows(path):
-        document = _document(row)
+        document = _document(row, tokens)
+        if (
+            as_pairs
+            and not document.docstring
+            and any(row.fields.get(name) is not None for name in _DOCSTRING)
+        ):
+            raise row.error("the docstring is empty, and a pair needs both of its sides")
         # CodeSearchNet's own files list some functions twice.
         if not row.ids("id", "_id") and documents.get(document.id) == document:
             log.info("%s: the same function as at %s, taken once", row.place, places[document.id])
@@ -43,16 +58,18 @@ def _read_file(path: Path) -> list[Document]:
     return list(documents.values())
 
 
-def _document(row: Row) -> Document:
+def _document(row: Row, tokens: bool) -> Document:
     """Reads our field names, CodeSearchNet's (in its files and on the model hub) and BEIR's."""
     url = None if row.ids("id", "_id") else row.text("url", "func_code_url")
     beir_code = "\n".join(filter(None, (row.text("title"), row.text("text"))))
-    code_names = ("code", "original_string", "func_code_string", "code_tokens")
-    docstring = row.text("docstring", "func_documentation_string", "docstring_tokens")
+    code_tokens = row.text("code_tokens", "func_code_tokens") if tokens else None
+    docstring = (tokens and row.text("docstring_tokens", "func_documentation_tokens")) or row.text(
+        *_DOCSTRING
+    )
     language = row.text("language")
     document = Document(
         id=without_white_space(url) if url else row.id("id", "_id"),
-        code=row.text(*code_names) or beir_code or row.required_text("code"),
+        code=code_tokens or row.text(*_CODE) or beir_code or row.required_text("code"),
         docstring=docstring and first_paragraph(docstring),
         language=language and language.strip().lower(),
         path=row.text("path", "func_path_in_repository"),
@@ -61,5 +78,5 @@ def _document(row: Row) -> Document:
         end_line=row.line_number("end_line"),
     )
     # CodeSearchNet's Python code still holds the docstring that is its query.
-    is_codesearchnet = "func_name" in row.fields and docstring
+    is_codesearchnet = "func_name" in row.fields and docstring and not code_tokens
     return strip([document], docs=True, comments=False)[0] if is_codesearchnet else document

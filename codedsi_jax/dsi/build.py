@@ -9,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.corpus.seen import add_seen
 from codedsi_jax.dsi import retriever
 from codedsi_jax.dsi.docids import clustered_docids, naive_docids, spell, to_symbols
 from codedsi_jax.dsi.model import INDEXING_PREFIX, RETRIEVAL_PREFIX, DocidT5
@@ -55,6 +56,7 @@ def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> di
     retriever.save(
         folder, model, tokenizer, trie, RETRIEVAL_PREFIX if task.trains_queries else INDEXING_PREFIX
     )
+    add_seen(folder, (each.docstring for each in corpus.documents if each.docstring and trained_queries))
     del model
     report = {"steps": task.steps, "trained_queries": trained_queries, "unknown_token_share": unknown_share}
     return report | _self_retrieval(retriever.load(folder, config), corpus, tokenizer, config)

@@ -12,6 +12,8 @@ from codedsi_jax.models.t5 import T5, T5Config, T5Decoder, T5Encoder
 
 INDEXING_PREFIX, RETRIEVAL_PREFIX = "code:", "query:"
 
+_SHORT_QUERY = 24
+
 
 class SymbolHead(nnx.Module):
     """The decoder's input and output embeddings, for the docids' symbols alone."""
@@ -53,7 +55,7 @@ def search(
     model: DocidT5, trie: Trie, token_BxL: jax.Array, mask_BxL: jax.Array, *, width: int
 ) -> tuple[jax.Array, jax.Array]:
     """From query tokens to ranked documents. A score is the log-probability of the document's docid."""
-    memories = model.decoder.memories(model.encoder(token_BxL, mask_BxL))
+    memories = _read_queries(model, token_BxL, mask_BxL)
 
     def scorer(
         beams: Beams, child_BxKxC: jax.Array, is_real_BxKxC: jax.Array
@@ -65,3 +67,16 @@ def search(
 
     batch = len(token_BxL)
     return beam_search(scorer, model.decoder.empty_cache(batch, 1, trie.depth), trie, batch, width)
+
+
+def _read_queries(model: DocidT5, token_BxL: jax.Array, mask_BxL: jax.Array) -> list[KeysValues]:
+    """A lone query is padded to the greatest length, to have one program. Most can skip that padding."""
+    batch, padded = token_BxL.shape
+
+    def read(length: int) -> list[KeysValues]:
+        memories = model.decoder.memories(model.encoder(token_BxL[:, :length], mask_BxL[:, :length]))
+        return jax.tree.map(lambda x: jnp.pad(x, ((0, 0), (0, 0), (0, padded - length), (0, 0))), memories)
+
+    if batch > 1 or padded <= _SHORT_QUERY:
+        return read(padded)
+    return jax.lax.cond(mask_BxL[0, _SHORT_QUERY] > 0, lambda: read(padded), lambda: read(_SHORT_QUERY))

@@ -12,12 +12,11 @@ from ml_collections import ConfigDict
 
 from codedsi_jax.dsi.model import RETRIEVAL_PREFIX, DocidT5, search
 from codedsi_jax.dsi.trie import NO_DOCUMENT, Trie
-from codedsi_jax.models.batches import by_length, map_batches, round_length
+from codedsi_jax.models.batches import by_length, map_batches, padded, round_length
 from codedsi_jax.models.state import for_inference, jit_method, load_parameters, save_parameters
 from codedsi_jax.models.t5 import T5Config
 from codedsi_jax.models.tokenizer import Tokenizer, Tokens
 
-_QUERIES_AT_ONCE = 32
 _BEAMS_AT_ONCE = 1024  # Bounds the key-value cache of a wide search.
 
 
@@ -30,7 +29,7 @@ class DocidRetriever:
         self._length = config.dsi.query_length if prefix == RETRIEVAL_PREFIX else config.dsi.code_length
         self._documents = int(np.count_nonzero(trie.document != NO_DOCUMENT))
         self._beams = config.search.beams
-        jitted = jit_method(for_inference(model, model.encoder.config.dtype), search, static_argnames="width")
+        jitted = jit_method(for_inference(model, model.encoder.config.dtype), search, "width")
         self._search = functools.partial(jitted, jax.device_put(trie))
 
     def search(self, queries: Sequence[str], k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -40,11 +39,15 @@ class DocidRetriever:
         width = min(max(self._beams, k), self._documents)
         if len(tokens) == 1:  # Always one shape, so that a new query from the shell compiles nothing.
             longest = max(self._length + len(self._prefix) + self._tokenizer.special_count, len(tokens[0]))
-            batches = iter([(np.arange(1), (1, longest))])
+            batches = iter([padded(tokens, np.arange(1), 1, longest)])
         else:
-            rows = min(_QUERIES_AT_ONCE, max(_BEAMS_AT_ONCE // width, 1), round_length(len(tokens)))
-            batches = by_length(tokens, lambda _: rows)
-        document_QxK, score_QxK = map_batches(functools.partial(self._search, width=width), tokens, batches)
+            # Small batches of like length need the least padding, and are enough to fill a CPU.
+            most = 8 if jax.default_backend() == "cpu" else 128
+            rows = min(most, max(_BEAMS_AT_ONCE // width, 1), round_length(len(tokens)))
+            batches = by_length(tokens, rows)
+        document_QxK, score_QxK = map_batches(
+            functools.partial(self._search, width=width), len(tokens), batches
+        )
         return document_QxK[:, :k], score_QxK[:, :k]
 
 

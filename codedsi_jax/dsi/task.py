@@ -1,7 +1,6 @@
 """CodeDSI's two training tasks: indexing (code to docid) and retrieval (query to docid)."""
 
 import dataclasses
-import math
 from typing import NamedTuple
 
 import jax
@@ -14,6 +13,7 @@ from codedsi_jax.dsi.trie import ROOT, Trie
 from codedsi_jax.models.layers import Dropout
 from codedsi_jax.models.tokenizer import Tokens
 from codedsi_jax.training.packing import Layout, Strata
+from codedsi_jax.training.trainer import step_count
 
 _MOST_PER_ROW = 4  # More examples a row leave less padding, but attention grows with its square.
 
@@ -66,8 +66,8 @@ class DocidTask:
         share = config.dsi.indexing_share if len(queries.tokens) else 1.0
         self.trains_queries = share < 1
         examples = len(code.tokens) * (share > 0) + len(queries.tokens) * (share < 1)
-        scaled_steps = max(train.min_steps, math.ceil(train.epochs * examples / size))
-        self.steps = scaled_steps if train.steps is None else train.steps
+        self.steps = step_count(train, examples)
+        self.vocabulary = np.union1d(code.tokens.flat, queries.tokens.flat)
 
         def phase(code_slots: int) -> _Phase:
             return _Phase([(code, code_slots), (queries, size - code_slots)], config.seed, devices)

@@ -39,11 +39,9 @@ def evaluate(index: Index, queries: Iterable[Query], *, k: int = DEPTH) -> dict[
         part = judged[start : start + _QUERIES_AT_ONCE]
         for query, hits in zip(part, index.search_many([query.text for query in part], k), strict=True):
             values.append(reciprocal_rank((hit.document.id for hit in hits), query.relevant))
-    trained = index if index.report.get("trained_queries") else ()
-    seen = {_letters(document.docstring) for document in trained if document.docstring}
     return summarise(values) | {
         "queries": len(judged),
-        "seen_queries": sum(_letters(query.text) in seen for query in judged),
+        "seen_queries": sum(index.has_seen(query.text) for query in judged),
         "unjudged_queries": len(given) - len(judged),
         "documents": len(index),
         "depth": k,
@@ -67,8 +65,3 @@ def _judged(queries: list[Query], ids: set[str]) -> list[Query]:
             "%d queries have no relevant document and are left out (first: %s)", len(unjudged), unjudged[0]
         )
     return judged
-
-
-def _letters(text: str) -> str:
-    """Spacing, punctuation and case do not make a trained query a new one."""
-    return "".join(filter(str.isalnum, text.casefold()))

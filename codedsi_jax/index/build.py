@@ -8,13 +8,13 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from codedsi_jax.corpus.documents import read_corpus
+from codedsi_jax.corpus.documents import read_documents
 from codedsi_jax.corpus.records import Corpus, Document, as_line, as_row
 from codedsi_jax.corpus.strip import strip
 from codedsi_jax.index import folder, methods
 from codedsi_jax.index.manifest import Manifest, checksums, digest
 from codedsi_jax.index.search import DOCUMENTS, Index, open_index
-from codedsi_jax.presets.load import ConfigSource, config_for, flatten
+from codedsi_jax.presets.load import ConfigSource, config_for, training_settings
 
 log = logging.getLogger(__name__)
 
@@ -40,20 +40,16 @@ def build_index(
 
 def write_index(source: Source, out: Path, config: ConfigDict) -> None:
     folder.check_writable(out)
-    documents = read_corpus(source) if isinstance(source, str | os.PathLike) else list(source)
+    documents = (
+        read_documents(source, tokens=config.corpus.tokens)
+        if isinstance(source, str | os.PathLike)
+        else list(source)
+    )
     corpus = Corpus.of(strip(documents, docs=config.corpus.strip_docs, comments=config.corpus.strip_comments))
     lines = [as_line(as_row(document)) for document in corpus.documents]
-    with folder.draft(out, job=digest([lines, corpus.positions, _training_settings(config)])) as draft:
+    with folder.draft(out, job=digest([lines, corpus.positions, training_settings(config)])) as draft:
         with (draft.staging / DOCUMENTS).open("w", encoding="ascii", newline="\n") as file:
             file.writelines(lines)
         report = methods.builder(config.method).build(corpus, config, draft.staging, draft.workdir)
         draft.publish(Manifest(config.method, config.to_dict(), report, checksums(draft.staging)))
     log.info("indexed %d documents with %s in %s", len(lines), config.method, out)
-
-
-def _training_settings(config: ConfigDict) -> dict[str, Any]:
-    """The settings that must stay the same for a build to resume."""
-    settings = flatten(config.to_dict()).items()
-    return {
-        key: value for key, value in settings if not key.startswith(("search.", "train.checkpoint_every"))
-    }

@@ -35,6 +35,8 @@ class Loader(Protocol):
 # Imported on use: a lexical index needs no JAX, and searching needs no optimiser.
 _MODULES = {
     "dsi": ("dsi.build", "dsi.retriever"),
+    "dense": ("dense.retriever", "dense.retriever"),
+    "hybrid": ("index.hybrid", "index.hybrid"),
     "bm25": ("lexical.retriever", "lexical.retriever"),
     "tfidf": ("lexical.retriever", "lexical.retriever"),
 }

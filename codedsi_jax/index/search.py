@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from codedsi_jax.corpus.records import Document
+from codedsi_jax.corpus.seen import query_key, read_seen
 from codedsi_jax.errors import InputError
 from codedsi_jax.index import methods
 from codedsi_jax.index.manifest import Manifest, read_manifest
@@ -33,6 +34,7 @@ class Index:
         data = folder / manifest.data_folder
         self._manifest = manifest
         self._lines = (data / DOCUMENTS).read_bytes().splitlines()  # Parsed only when they are hit.
+        self._seen = read_seen(data)
         config = load_config(manifest.method, manifest.config)
         self._retriever = methods.loader(manifest.method).load(data, config)
 
@@ -50,6 +52,10 @@ class Index:
 
     def __iter__(self) -> Iterator[Document]:
         return map(self._document, range(len(self)))
+
+    def has_seen(self, query: str) -> bool:
+        """Whether this package trained or tuned the index, or its encoder, on the query."""
+        return query_key(query) in self._seen
 
     def search(self, query: str, k: int = 10) -> list[Hit]:
         """The `k` best documents, best first. Of equal scores, the larger id comes first."""

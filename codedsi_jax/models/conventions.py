@@ -53,7 +53,8 @@ def read_conventions(name: str, folder: Path, tokenizer: Tokenizer, max_length: 
         settings |= {"query_prompt": _UNIXCODER_PROMPT, "code_prompt": _UNIXCODER_PROMPT}
     elif "codebert" in label:
         settings["pooling"] = (POOLER,)
-    return Conventions(**settings, query_length=settings["code_length"])
+    settings["query_length"] = settings.get("query_length") or settings["code_length"]
+    return Conventions(**settings)
 
 
 def _read_modules(folder: Path, max_length: int) -> dict[str, Any]:
@@ -85,6 +86,7 @@ def _read_modules(folder: Path, max_length: int) -> dict[str, Any]:
         "pools_prompt": pooling.get("include_prompt", True),
         "lower_case": transformer.get("do_lower_case", False),
         "code_length": int(min(length or max_length, max_length)),
+        "query_length": model.get("codedsi", {}).get("query_length"),
         "dense_folders": tuple(path for path, kind in zip(paths, kinds, strict=True) if kind == "Dense"),
     }
 

@@ -11,8 +11,9 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
+from codedsi_jax.corpus.seen import read_seen
 from codedsi_jax.errors import InputError
-from codedsi_jax.models.batches import by_length, map_batches, round_length
+from codedsi_jax.models.batches import TEXTS_PER_ROW, map_batches, packed
 from codedsi_jax.models.bert import Bert
 from codedsi_jax.models.bert_import import load_bert
 from codedsi_jax.models.conventions import POOLER, Conventions, read_conventions
@@ -31,7 +32,6 @@ log = logging.getLogger(__name__)
 Side = Literal["query", "code"]
 
 _T5_LENGTH_LIMIT = 4096  # Its positions are relative, so only memory sets a limit.
-_SINGLE_QUERY_LENGTH = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,10 +40,11 @@ class Embedder:
     tokenizer: Tokenizer
     conventions: Conventions
     architecture: dict[str, Any]  # The backbone's config.json.
+    seen: frozenset[str] = frozenset()  # Keys of the queries that this package trained it on.
 
     def tokenize(self, texts: Sequence[str], side: Side) -> Tokens:
         prefix, prompt = self.prompt(side)
-        texts = [(prompt + text).strip() for text in texts]
+        texts = [prompt + text for text in texts]
         texts = [text.lower() for text in texts] if self.conventions.lower_case else texts
         return self.tokenizer.encode(
             texts, self.length(side) - len(prefix) - self.tokenizer.special_count, prefix
@@ -75,38 +76,36 @@ class Embedder:
     def embed_tokens(
         self, tokens: Tokens, side: Side, advance: Callable[[int, str], None] = lambda count, note: None
     ) -> np.ndarray:
-        function = functools.partial(self._jitted, skip=self.skip(side), unit=self.conventions.normalize)
-        if len(tokens) == 1:  # One shape for most queries, so that a new one from the shell compiles nothing.
-            length = max(_SINGLE_QUERY_LENGTH, round_length(len(tokens[0])))
-            return map_batches(function, tokens, iter([(np.arange(1), (1, length))]), advance)
         # A CPU is fastest while a batch's activations stay in its caches.
         budget = 1024 if jax.default_backend() == "cpu" else 32768
-        return map_batches(
-            function, tokens, by_length(tokens, lambda length: max(budget // length, 1)), advance
-        )
+        batches = packed(tokens, 1 if len(tokens) == 1 else budget)
+        function = functools.partial(self._jitted, skip=self.skip(side), unit=self.conventions.normalize)
+        return map_batches(function, len(tokens), batches, advance)
 
     def embed_documents(self, texts: Sequence[str]) -> np.ndarray:
         """`embed` for a corpus: shows progress, and says what the model could not see."""
-        tokens = self.tokenize(texts, "code")
+        number: dict[str, int] = {}  # Equal documents are encoded once, so that they tie exactly.
+        number_N = np.array([number.setdefault(text, len(number)) for text in texts])
+        tokens = self.tokenize(list(number), "code")
         self.tokenizer.report_unknown(tokens)
         if tokens.truncated:
             log.info(
-                "%d of %d documents are cut at %d tokens", tokens.truncated, len(texts), self.length("code")
+                "%d of %d documents are cut at %d tokens", tokens.truncated, len(tokens), self.length("code")
             )
-        with progress("encoding", len(texts)) as advance:
-            return self.embed_tokens(tokens, "code", advance)
+        with progress("encoding", len(tokens)) as advance:
+            return self.embed_tokens(tokens, "code", advance)[number_N]
 
     @functools.cached_property
     def _jitted(self) -> Callable[..., jax.Array]:
         encoder = for_inference(self.encoder, self.encoder.backbone.config.dtype)
-        return jit_method(encoder, _embed, static_argnames=("skip", "unit"))
+        return jit_method(encoder, _embed, "skip", "unit")
 
 
 def _embed(
-    encoder: Encoder, token_BxL: jax.Array, mask_BxL: jax.Array, *, skip: int, unit: bool
+    encoder: Encoder, token_BxL: jax.Array, segment_BxL: jax.Array, *, skip: int, unit: bool
 ) -> jax.Array:
-    vector_BxD = encoder(token_BxL, mask_BxL, (skip,))[:, 0]
-    return normalize(vector_BxD) if unit else vector_BxD
+    vector_BxPxD = encoder(token_BxL, segment_BxL, (skip,) * TEXTS_PER_ROW)
+    return normalize(vector_BxPxD) if unit else vector_BxPxD
 
 
 def load_embedder(name: str, dtype: str = "float32", **changes: Any) -> Embedder:
@@ -126,7 +125,13 @@ def load_embedder(name: str, dtype: str = "float32", **changes: Any) -> Embedder
         conventions = dataclasses.replace(conventions, pooling=("cls",))
     else:
         dense = [_load_dense(path, dtype) for path in conventions.dense_folders]
-    embedder = Embedder(Encoder(backbone, conventions.pooling, dense), tokenizer, conventions, architecture)
+    embedder = Embedder(
+        Encoder(backbone, conventions.pooling, dense),
+        tokenizer,
+        conventions,
+        architecture,
+        frozenset(read_seen(folder)),
+    )
     _check_length(embedder, "query", limit, name)
     _check_length(embedder, "code", limit, name)
     return embedder

@@ -10,9 +10,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 MASKED = -1e9  # Added to a logit to rule it out. Finite, so that a row with nothing to attend to is no NaN.
+
+_STRIDES = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D)  # Large primes, one for each axis after the rows.
 
 KeysValues = tuple[jax.Array, jax.Array]
 
@@ -90,11 +93,41 @@ class Embedding(nnx.Module):
         return self.table[...][ids]
 
 
-class Dropout:
-    """Drops a share of an array's elements, with a new mask at each call."""
+class Frozen(nnx.Variable):
+    """An array of a model that training leaves alone."""
 
-    def __init__(self, rate: float = 0.0, key: jax.Array | None = None) -> None:
-        self._rate = rate
+
+class PartialEmbedding(nnx.Module):
+    """Trains only the rows `ids` of an embedding. The rest have no gradient, and so cost no time."""
+
+    def __init__(self, whole: Embedding, ids: np.ndarray) -> None:
+        row_V = np.full(len(whole.table[...]), -1, np.int32)
+        row_V[ids] = np.arange(len(ids))
+        self.whole, self.row = Frozen(whole.table[...]), Frozen(jnp.asarray(row_V))
+        self.table = nnx.Param(whole.table[...][ids])
+
+    def __call__(self, ids: jax.Array) -> jax.Array:
+        row = self.row[...][ids]
+        return jnp.where(row[..., None] >= 0, self.table[...][row], self.whole[...][ids])
+
+    def merged(self) -> Embedding:
+        count, width = self.whole.shape
+        whole = nnx.eval_shape(lambda: Embedding(count, width, rngs=nnx.Rngs(0)))
+        whole.table = nnx.Param(jax.jit(lambda self: self(jnp.arange(count)))(self))
+        return whole
+
+
+class Dropout:
+    """Drops a share of an array's elements, with a new mask at each call.
+
+    For a part of a batch, `row_B` has its rows' numbers in the whole. So a row's masks are the same however
+    the batch is cut or padded.
+    """
+
+    def __init__(
+        self, rate: float = 0.0, key: jax.Array | None = None, row_B: jax.Array | None = None
+    ) -> None:
+        self._rate, self._row_B = rate, row_B
         self._seeds = None if key is None or rate == 0 else jax.random.bits(key, (2,), jnp.uint32)
         self._calls = 0
 
@@ -104,7 +137,11 @@ class Dropout:
         self._calls += 1
         # A hash of each element's position. With `jax.random`, masks cost more than the model on CPUs.
         stream = _mix(self._seeds[0] + self._calls) ^ self._seeds[1]
-        bits = _mix(jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) * jnp.uint32(0x9E3779B1) + stream)
+        row_B = jnp.arange(len(x)) if self._row_B is None else self._row_B
+        bits = _mix(stream + row_B.astype(jnp.uint32)).reshape(-1, *[1] * (x.ndim - 1))
+        for axis in range(1, x.ndim):
+            bits += jax.lax.broadcasted_iota(jnp.uint32, x.shape, axis) * jnp.uint32(_STRIDES[axis - 1])
+        bits = _mix(bits)
         return jnp.where(bits >= jnp.uint32(int(self._rate * 2**32)), x * (1 / (1 - self._rate)), 0)
 
 

@@ -40,16 +40,25 @@ def for_inference(model: Model, dtype: str) -> Model:
     return nnx.merge(graph, jax.tree.map_with_path(cast, state))
 
 
-def jit_method(model: Model, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Jits `function(model, ...)` for a model that no longer changes. Cheaper to call than `nnx.jit`."""
+def jit_method(model: Model, function: Callable[..., Any], *static: str) -> Callable[..., Any]:
+    """Jits `function(model, ...)` for a model that no longer changes. Cheaper to call than `nnx.jit`.
+
+    Models of one architecture share their compiled programs. `static` names arguments that are no arrays.
+    """
     graph, state = nnx.split(model)
     leaves, structure = jax.tree.flatten(state)
+    return functools.partial(_jitted(function, graph, structure, static), leaves)
 
+
+@functools.lru_cache(maxsize=32)
+def _jitted(
+    function: Callable[..., Any], graph: Any, structure: Any, static: tuple[str, ...]
+) -> Callable[..., Any]:
     @functools.wraps(function, assigned=("__name__",))
     def pure(leaves: list[jax.Array], *args: Any, **kwargs: Any) -> Any:
         return function(nnx.merge(graph, jax.tree.unflatten(structure, leaves)), *args, **kwargs)
 
-    return functools.partial(jax.jit(pure, **options), leaves)
+    return jax.jit(pure, static_argnames=static)
 
 
 def save_parameters(model: nnx.Module, path: Path) -> None:

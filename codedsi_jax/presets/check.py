@@ -6,12 +6,18 @@ from ml_collections import ConfigDict
 
 from codedsi_jax.errors import InputError
 
-METHODS = ("dsi", "bm25", "tfidf")
+METHODS = ("dsi", "dense", "hybrid", "bm25", "tfidf")
 
 _DTYPES = ("bfloat16", "float32")  # No float16: T5's activations overflow in it.
 
 _CHOICES = {
     "method": METHODS,
+    "encoder.pooling": ("mean", "cls", "pooler", "max", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"),
+    "encoder.similarity": ("cosine", "dot"),
+    "contrastive.objective": ("pairs", "simcse"),
+    "contrastive.similarity": ("cosine", "dot"),
+    "augment.method": ("none", "mix", "interpolation", "extrapolation", "perturbation", "binary", "gaussian"),
+    "soft.estimator": ("none", "bm25", "simcse", "trained"),
     "docids.kind": ("naive", "clustered"),
     "docids.spelling": ("int", "char", "mixed"),
     "docids.tokens": ("symbols", "pieces"),
@@ -24,6 +30,19 @@ _RANGES = {
     "seed": (0, 2**31 - 1),
     "bm25.k1": (0, math.inf),
     "bm25.b": (0, 1),
+    "encoder.query_length": (1, math.inf),
+    "encoder.code_length": (1, math.inf),
+    "hybrid.weight": (0, 1000),
+    "contrastive.temperature": (1e-6, math.inf),
+    "contrastive.chunks": (1, math.inf),
+    "augment.copies": (0, 100),
+    "augment.linear_range": (0, 1),
+    "augment.drop_rate": (0, 0.9),
+    "augment.swap_rate": (0, 1),
+    "augment.deviation": (0, math.inf),
+    "soft.alpha": (0, math.inf),
+    "soft.beta": (1e-6, math.inf),
+    "soft.temperature": (1e-6, math.inf),
     "docids.branches": (2, math.inf),
     "docids.group_size": (2, math.inf),
     "dsi.indexing_share": (0, 1),
@@ -40,13 +59,14 @@ _RANGES = {
     "train.clip_norm": (1e-6, math.inf),
     "train.dropout": (0, 0.9),
     "train.checkpoint_every": (1, math.inf),
+    "train.validations": (1, 10_000),
     "search.beams": (1, 10_000),
 }
 
 
 def check(config: ConfigDict) -> None:
     for key, choices in _CHOICES.items():
-        if config[key] not in choices:
+        if config[key] not in (None, *choices):
             raise InputError(f"config.{key} is {config[key]!r}; use one of: {', '.join(choices)}")
     for key, (low, high) in _RANGES.items():
         value = config[key]

@@ -4,27 +4,56 @@ from collections.abc import Callable
 
 from ml_collections import ConfigDict, config_dict
 
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 def defaults() -> ConfigDict:
+    unset = config_dict.placeholder
     config = ConfigDict(
         {
             "method": "dsi",
             "model": "google-t5/t5-small",
             "seed": 0,
-            "corpus": {"strip_docs": False, "strip_comments": False},
+            "corpus": {"strip_docs": False, "strip_comments": False, "tokens": False},
             "tfidf": {"keep_case": False},
             "bm25": {"k1": 1.5, "b": 0.75},
+            "encoder": {
+                "pooling": unset(str),
+                "similarity": unset(str),
+                "query_prompt": unset(str),
+                "code_prompt": unset(str),
+                "query_length": unset(int),
+                "code_length": unset(int),
+            },
+            "hybrid": {"weight": unset(float)},
+            "data": {"train": "", "valid": "", "test": "", "codebase": "", "valid_queries": ""},
+            "contrastive": {"objective": "pairs", "similarity": "dot", "temperature": 1.0, "chunks": 1},
+            "augment": {
+                "method": "none",
+                "copies": 5,
+                "linear_range": 0.1,
+                "drop_rate": 0.1,
+                "swap_rate": 0.25,
+                "deviation": 0.1,
+            },
+            "soft": {
+                "estimator": "none",
+                "model": "",
+                "alpha": unset(float),
+                "beta": unset(float),
+                "temperature": unset(float),
+            },
             "docids": {
                 "kind": "naive",
                 "spelling": "int",
                 "tokens": "symbols",
-                "encoder": "sentence-transformers/all-MiniLM-L6-v2",
+                "encoder": MINILM,
                 "branches": 10,
                 "group_size": 100,
             },
             "dsi": {"schedule": "joint", "indexing_share": 0.5, "code_length": 32, "query_length": 64},
             "train": {
-                "steps": config_dict.placeholder(int),
+                "steps": unset(int),
                 "epochs": 20.0,
                 "min_steps": 100,
                 "batch_size": 32,
@@ -36,6 +65,7 @@ def defaults() -> ConfigDict:
                 "dropout": 0.0,
                 "dtype": "bfloat16",
                 "checkpoint_every": 200,
+                "validations": 10,
             },
             "search": {"beams": 10, "dtype": "float32"},
         }
@@ -52,6 +82,15 @@ def paper() -> ConfigDict:
     return config
 
 
+def _dual_encoder(method: str) -> ConfigDict:
+    config = defaults()
+    config.method, config.model = method, MINILM
+    config.train.update(
+        epochs=3.0, min_steps=0, batch_size=64, learning_rate=5e-5, dropout=0.1, validations=3
+    )
+    return config
+
+
 def _lexical(method: str) -> ConfigDict:
     config = defaults()
     config.method = method
@@ -62,6 +101,8 @@ def _lexical(method: str) -> ConfigDict:
 PRESETS: dict[str, Callable[[], ConfigDict]] = {
     "dsi": defaults,
     "paper": paper,
+    "dense": lambda: _dual_encoder("dense"),
+    "hybrid": lambda: _dual_encoder("hybrid"),
     "bm25": lambda: _lexical("bm25"),
     "tfidf": lambda: _lexical("tfidf"),
 }

@@ -44,6 +44,12 @@ def config_for(
     return load_config(source, settings)
 
 
+def training_settings(config: ConfigDict) -> dict[str, Any]:
+    """The settings that must stay the same for a build or a run to resume."""
+    free = ("search.", "train.checkpoint_every")
+    return {key: value for key, value in flatten(config.to_dict()).items() if not key.startswith(free)}
+
+
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted keys."""
     flat: dict[str, Any] = {}

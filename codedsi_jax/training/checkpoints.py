@@ -1,6 +1,7 @@
 """Orbax checkpoints of a run."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -33,24 +34,42 @@ class Checkpoints:
     def last_step(self) -> int | None:
         return self._manager and self._manager.latest_step()
 
-    def save(self, step: int, state: Any) -> None:
+    def save(self, step: int, state: Any, score: float | None = None) -> None:
         with self._saving():
             self._manager = self._manager or self._open()
             self._manager.save(
-                step, args=ocp.args.StandardSave(_by_name(state)), custom_metadata={"version": VERSION}
+                step,
+                args=ocp.args.StandardSave(_by_name(state)),
+                custom_metadata={"version": VERSION, "score": score},
             )
+
+    def wait(self) -> None:
+        with self._saving():
+            self._manager.wait_until_finished()
+
+    def score(self) -> float:
+        """The score saved with the last step, or minus infinity if there is none."""
+        if self.last_step is None:
+            return -math.inf
+        with self._reading() as metadata:
+            return metadata["score"]
 
     def restore(self, like: Any) -> Any:
         """The last step's state, with the shapes and shardings of `like`, whatever it was saved from."""
-        step = self.last_step
-        try:
-            version = self._manager.metadata(step).custom_metadata["version"]
-            if version > VERSION:
-                raise ValueError(f"it has format version {version}, from a newer codedsi")
-            restored = self._manager.restore(step, args=ocp.args.StandardRestore(_by_name(like)))
-        except Exception as error:
-            raise InputError(f"{self._folder}/{step}: cannot resume from this checkpoint: {error}") from None
+        with self._reading():
+            restored = self._manager.restore(self.last_step, args=ocp.args.StandardRestore(_by_name(like)))
         return jax.tree.map_with_path(lambda path, _: restored[parameter_name(path)], like)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[dict[str, Any]]:
+        try:
+            metadata = self._manager.metadata(self.last_step).custom_metadata
+            if metadata["version"] > VERSION:
+                raise ValueError(f"it has format version {metadata['version']}, from a newer codedsi")
+            yield metadata
+        except Exception as error:
+            place = self._folder / str(self.last_step)
+            raise InputError(f"{place}: cannot resume from this checkpoint: {error}") from None
 
     def _open(self) -> Any:
         options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)

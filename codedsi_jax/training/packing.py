@@ -6,10 +6,14 @@ An epoch visits every example.
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 
 import numpy as np
+
+_GROUPS = 3  # Each is one more copy of the model to compile.
+_ATTENTION_PARITY = 400  # About the row length at which attention costs as much as the rest of a layer.
 
 
 class Strata:
@@ -51,7 +55,7 @@ class Layout:
             slot_BxP[row, taken_B[row]] = slot
             filled_B[row] += widths[slot]
             taken_B[row] += 1
-        return cls(slot_BxP, -(-int(filled_B.max()) // 8) * 8)
+        return cls(slot_BxP, _rounded(filled_B.max()))
 
     def pack(self, texts: Sequence[Sequence[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
         """Tokens and segments, given each slot's texts. A row's texts are numbered from 1 in order."""
@@ -64,3 +68,27 @@ class Layout:
                 segments,
             )
         return token_BxL, segment_BxL
+
+
+def by_width(widths: np.ndarray, devices: int) -> list[Layout]:
+    """For long texts, where attention over a packed row would cost more than packing saves.
+
+    Gives each slot a row, and cuts the rows into a few groups, each padded to its own length.
+    `widths` must ascend, as `Strata`'s do.
+    """
+    size = len(widths)
+    unit = next(n for n in range(devices, size + 1, devices) if size % n == 0 and 8 * n >= size)
+
+    def groups(cuts: tuple[int, ...]) -> list[Layout]:
+        spans = itertools.pairwise((0, *cuts, size))
+        return [Layout(np.arange(start, end)[:, None], _rounded(widths[end - 1])) for start, end in spans]
+
+    def cost(layouts: list[Layout]) -> int:
+        return sum(len(each.slot_BxP) * each.length * (_ATTENTION_PARITY + each.length) for each in layouts)
+
+    places = range(unit, size, unit)
+    return min(map(groups, itertools.combinations(places, min(_GROUPS - 1, len(places)))), key=cost)
+
+
+def _rounded(length: int) -> int:
+    return -(-int(length) // 8) * 8

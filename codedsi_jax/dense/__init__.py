@@ -1,0 +1,1 @@
+"""The dual encoder: dense retrieval, and contrastive training."""

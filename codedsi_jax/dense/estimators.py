@@ -1,0 +1,74 @@
+"""Soft-InfoNCE's estimators of how alike a batch's examples are. Being frozen, they run on the host."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import scipy.sparse
+from ml_collections import ConfigDict
+
+from codedsi_jax.dense.losses import smallest_batch
+from codedsi_jax.errors import InputError
+from codedsi_jax.models.embedder import Embedder
+
+Estimator = Callable[[np.ndarray], np.ndarray]  # From the numbers of B pairs to similarities [B, B].
+
+# Alpha, beta and temperature, from Table 7 of Li et al. 2023.
+PUBLISHED = {"bm25": (1.5, 0.5, 1.0), "simcse": (1.3, 0.7, 0.1), "trained": (1.3, 0.7, 5.0)}
+
+_K1, _B = 1.2, 0.75
+
+
+def weight_settings(soft: ConfigDict, batch_size: int) -> tuple[float, float, float]:
+    """Alpha, beta and temperature: the config's, or else the published ones of its estimator."""
+    given = zip((soft.alpha, soft.beta, soft.temperature), PUBLISHED[soft.estimator], strict=True)
+    alpha, beta, temperature = (published if value is None else value for value, published in given)
+    if batch_size < (least := smallest_batch(alpha, beta)):
+        raise InputError(
+            f"config.train.batch_size is {batch_size}; Soft-InfoNCE's weights with alpha {alpha} and "
+            f"beta {beta} need at least {least}"
+        )
+    return alpha, beta, temperature
+
+
+def bm25_similarity(queries: Sequence[Sequence[int]], mean_length: float) -> np.ndarray:
+    """BM25 of query `i` against query `j`, with the batch as the corpus. Its IDF can be negative."""
+    length_B = np.array([len(query) for query in queries])
+    terms, term_of_token = np.unique(np.concatenate(queries), return_inverse=True)
+    count_BxV = np.zeros((len(queries), len(terms)), np.float32)
+    np.add.at(count_BxV, (np.repeat(np.arange(len(queries)), length_B), term_of_token), 1)
+    holders_V = np.count_nonzero(count_BxV, axis=0)
+    idf_V = np.log((len(queries) - holders_V + 0.5) / (holders_V + 0.5))
+    damping_Bx1 = _K1 * (1 - _B + _B * length_B[:, None] / mean_length)
+    match_BxV = idf_V * count_BxV * (_K1 + 1) / (count_BxV + damping_Bx1)
+    return np.asarray(scipy.sparse.csr_array(count_BxV) @ match_BxV.T, np.float32)
+
+
+def bm25_estimator(embedder: Embedder, queries: list[str]) -> Estimator:
+    """Its terms are the encoder's own tokens, without the special ones."""
+    pieces = [each[: embedder.length("query")] for each in embedder.tokenizer.pieces(queries)]
+    mean_length = max(float(np.mean([len(each) for each in pieces])), 1)
+    return lambda numbers: bm25_similarity([pieces[number] for number in numbers], mean_length)
+
+
+def simcse_estimator(frozen: Embedder, queries: list[str]) -> Estimator:
+    """The cosine of query `i` and query `j`."""
+    query_NxD = _scaled(frozen, unit=True).embed(queries, "query")
+    return dot_estimator(query_NxD, query_NxD)
+
+
+def trained_estimator(frozen: Embedder, queries: list[str], code: list[str]) -> Estimator:
+    """The raw dot product of query `i` and code `j`."""
+    raw = _scaled(frozen, unit=False)
+    return dot_estimator(raw.embed(queries, "query"), raw.embed_documents(code))
+
+
+def dot_estimator(row_NxD: np.ndarray, column_NxD: np.ndarray) -> Estimator:
+    # Not `@`: after a call, BLAS's threads spin on the cores that the step needs.
+    return lambda numbers: np.einsum("id,jd->ij", row_NxD[numbers], column_NxD[numbers])
+
+
+def _scaled(embedder: Embedder, *, unit: bool) -> Embedder:
+    return dataclasses.replace(
+        embedder, conventions=dataclasses.replace(embedder.conventions, normalize=unit)
+    )

@@ -1,0 +1,61 @@
+"""The method `dense`."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from ml_collections import ConfigDict
+
+from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.corpus.seen import add_seen
+from codedsi_jax.dense.top_k import search_vectors
+from codedsi_jax.models.embedder import Embedder, load_embedder
+from codedsi_jax.models.export import export_embedder
+
+_ENCODER, _VECTORS = "encoder", "vectors.safetensors"
+
+
+@dataclasses.dataclass(frozen=True)
+class DenseRetriever:
+    embedder: Embedder
+    vector_NxD: jax.Array
+
+    def search(self, queries: Sequence[str], k: int) -> tuple[np.ndarray, np.ndarray]:
+        return search_vectors(self.embedder.embed(queries, "query"), self.vector_NxD, k)
+
+
+def configured_embedder(name: str, config: ConfigDict, dtype: str, similarity: str | None = None) -> Embedder:
+    """The model `name`, with its conventions overruled by `config.encoder`."""
+    changes = {key: value for key, value in config.encoder.to_dict().items() if value is not None}
+    if "pooling" in changes:
+        changes["pooling"] = (changes["pooling"],)
+    given = changes.pop("similarity", None)
+    if similarity or given:
+        changes["normalize"] = (similarity or given) == "cosine"
+    return load_embedder(name, dtype, **changes)
+
+
+def store_embedder(embedder: Embedder, folder: Path) -> None:
+    export_embedder(embedder, folder / _ENCODER)
+    add_seen(folder, keys=embedder.seen)
+
+
+def stored_embedder(folder: Path, config: ConfigDict) -> Embedder:
+    return load_embedder(str(folder / _ENCODER), config.search.dtype)
+
+
+def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> dict[str, Any]:
+    embedder = configured_embedder(config.model, config, config.search.dtype)
+    vector_NxD = embedder.embed_documents([document.code for document in corpus.documents])
+    safetensors.numpy.save_file({"vectors": vector_NxD}, folder / _VECTORS)
+    store_embedder(embedder, folder)
+    return {}
+
+
+def load(folder: Path, config: ConfigDict) -> DenseRetriever:
+    vector_NxD = jax.device_put(safetensors.numpy.load_file(folder / _VECTORS)["vectors"])
+    return DenseRetriever(stored_embedder(folder, config), vector_NxD)

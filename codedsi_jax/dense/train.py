@@ -1,0 +1,140 @@
+"""Trains a dual encoder and exports it: the work of `codedsi train`."""
+
+import dataclasses
+import json
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from codedsi_jax.corpus.seen import query_key
+from codedsi_jax.dense import estimators
+from codedsi_jax.dense.pairs import DEPTH, Pairs, Split, load_pairs
+from codedsi_jax.dense.retriever import configured_embedder
+from codedsi_jax.dense.task import PairTask
+from codedsi_jax.errors import InputError
+from codedsi_jax.models.embedder import Embedder, load_embedder
+from codedsi_jax.models.encoder import Encoder
+from codedsi_jax.models.export import export_embedder
+from codedsi_jax.presets.load import load_config
+from codedsi_jax.training.loop import train
+from codedsi_jax.training.mesh import check_batch_size, make_mesh
+from codedsi_jax.training.workdir import claim
+
+log = logging.getLogger(__name__)
+
+MODEL, REPORT = "model", "report.json"
+
+# What changes in a run's config to train its estimator, when it names none.
+_PLAIN = {"soft.estimator": "none", "augment.method": "none"}
+_ESTIMATOR_SETTINGS = {
+    "trained": _PLAIN | {"contrastive.similarity": "dot", "contrastive.temperature": 1.0},
+    "simcse": _PLAIN
+    | {
+        "contrastive.objective": "simcse",
+        "contrastive.similarity": "cosine",
+        "contrastive.temperature": 0.07,
+        "encoder.pooling": "mean",
+        "train.dropout": 0.1,
+    },
+}
+
+
+def train_encoder(config: ConfigDict, workdir: Path, pairs: Pairs | None = None) -> dict[str, Any]:
+    """Leaves the encoder in `workdir/model`, and returns the report. An interrupted run resumes."""
+    mesh = make_mesh()
+    _check(config, mesh.size)
+    check_batch_size(config.train.batch_size, mesh)
+    embedder = configured_embedder(config.model, config, config.train.dtype, config.contrastive.similarity)
+    pairs = pairs or load_pairs(config)
+    with claim(
+        workdir, config, [pairs.queries, pairs.code, pairs.valid.validation.queries, pairs.valid.pool]
+    ):
+        if (workdir / REPORT).is_file() and (workdir / MODEL).is_dir():
+            log.info("this run has finished already")
+            return json.loads((workdir / REPORT).read_bytes())
+        is_simcse = config.contrastive.objective == "simcse"
+        estimator = _estimator(embedder, pairs, config, workdir)
+        task = PairTask(
+            embedder, pairs.queries, None if is_simcse else pairs.code, estimator, config, mesh.size
+        )
+        start = None if is_simcse else _mrr(pairs.valid, embedder, "validation, before training")
+
+        def validate(encoder: Encoder, step: int) -> float:
+            return _mrr(
+                pairs.valid, dataclasses.replace(embedder, encoder=encoder), f"validation, step {step}"
+            )
+
+        encoder = train(embedder.encoder, task, config, mesh, workdir, None if is_simcse else validate)
+        seen = embedder.seen.union(map(query_key, pairs.queries + pairs.valid.validation.queries))
+        embedder = dataclasses.replace(embedder, encoder=encoder, seen=seen)
+        report: dict[str, Any] = {"steps": task.steps, "pairs": len(pairs.queries)}
+        if start is not None:
+            report["valid"] = _figures(pairs.valid, embedder, "validation, best checkpoint") | {
+                "mrr_before": start
+            }
+            if report["valid"]["mrr"] <= start:
+                log.warning("training did not improve on the model that it started from")
+            if pairs.test:
+                report["test"] = _figures(pairs.test, embedder, "test")
+        _publish(embedder, report, workdir)
+    return report
+
+
+def _check(config: ConfigDict, devices: int) -> None:
+    size, chunks = config.train.batch_size, config.contrastive.chunks
+    if chunks > 1 and size % (devices * chunks):
+        raise InputError(
+            f"config.train.batch_size is {size}, which {chunks} chunks on {devices} devices cannot share"
+        )
+    if config.soft.estimator != "none":
+        estimators.weight_settings(config.soft, size)
+    if config.contrastive.objective == "simcse" and not config.train.dropout:
+        raise InputError("SimCSE's two views differ only by dropout, so config.train.dropout must be above 0")
+
+
+def _estimator(
+    embedder: Embedder, pairs: Pairs, config: ConfigDict, workdir: Path
+) -> estimators.Estimator | None:
+    kind, name = config.soft.estimator, config.soft.model
+    if kind == "none":
+        return None
+    if kind == "bm25":
+        return estimators.bm25_estimator(embedder, pairs.queries)
+    if not name:
+        log.info("config.soft.model names no estimator, so one is trained first")
+        train_encoder(load_config(config, _ESTIMATOR_SETTINGS[kind]), workdir / "estimator", pairs)
+        name = str(workdir / "estimator" / MODEL)
+    frozen = load_embedder(name, config.train.dtype)
+    if kind == "simcse":
+        return estimators.simcse_estimator(frozen, pairs.queries)
+    return estimators.trained_estimator(frozen, pairs.queries, pairs.code)
+
+
+def _mrr(split: Split, embedder: Embedder, label: str) -> float:
+    mrr = split.mrr(embedder)
+    log.info(
+        "%s: MRR %.4f on %d held-out queries, pool %d",
+        label,
+        mrr,
+        len(split.validation.queries),
+        len(split.pool),
+    )
+    return mrr
+
+
+def _figures(split: Split, embedder: Embedder, label: str) -> dict[str, Any]:
+    counts = {"queries": len(split.validation.queries), "documents": len(split.pool), "depth": DEPTH}
+    return {"mrr": _mrr(split, embedder, label)} | counts
+
+
+def _publish(embedder: Embedder, report: dict[str, Any], workdir: Path) -> None:
+    """The model's folder comes last, by a rename: if it is there, the run is whole."""
+    draft = workdir / f".{MODEL}"
+    for folder in (draft, workdir / MODEL):
+        shutil.rmtree(folder, ignore_errors=True)
+    export_embedder(embedder, draft)
+    (workdir / REPORT).write_text(json.dumps(report, indent=1) + "\n", encoding="ascii")
+    draft.rename(workdir / MODEL)

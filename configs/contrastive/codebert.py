@@ -1,0 +1,28 @@
+"""CodeBERT with plain InfoNCE. The talk reports MRR 64.8 on Ruby.
+
+codedsi train --config configs/contrastive/codebert.py --workdir runs/codebert \\
+    --config.data.train=ruby/train.jsonl --config.data.valid=ruby/valid.jsonl \\
+    --config.data.test=ruby/test.jsonl --config.data.codebase=ruby/codebase.jsonl
+"""
+
+from ml_collections import ConfigDict
+
+from codedsi_jax import load_config
+
+
+def get_config() -> ConfigDict:
+    settings = {
+        "model": "microsoft/codebert-base",
+        "seed": 123456,
+        "corpus.tokens": True,
+        "encoder.pooling": "pooler",
+        "encoder.query_length": 200,
+        "encoder.code_length": 200,
+        "train.learning_rate": 1e-6,
+        "train.batch_size": 32,
+        "train.warmup_share": 1 / 30,
+        "train.epochs": 30,
+        "train.validations": 30,
+        "train.checkpoint_every": 1000,
+    }
+    return load_config("dense", settings)

@@ -1,0 +1,30 @@
+"""GraphCodeBERT with plain InfoNCE. The talk reports MRR 70.5 on Ruby.
+
+Here it is a plain encoder, without the 64 data-flow positions of the original.
+
+codedsi train --config configs/contrastive/graphcodebert.py --workdir runs/graphcodebert \\
+    --config.data.train=ruby/train.jsonl --config.data.valid=ruby/valid.jsonl \\
+    --config.data.test=ruby/test.jsonl --config.data.codebase=ruby/codebase.jsonl
+"""
+
+from ml_collections import ConfigDict
+
+from codedsi_jax import load_config
+
+
+def get_config() -> ConfigDict:
+    settings = {
+        "model": "microsoft/graphcodebert-base",
+        "seed": 123456,
+        "corpus.tokens": True,
+        "encoder.pooling": "pooler",
+        "encoder.query_length": 128,
+        "encoder.code_length": 256,
+        "train.learning_rate": 2e-5,
+        "train.batch_size": 32,
+        "train.warmup_share": 0,
+        "train.epochs": 30,
+        "train.validations": 30,
+        "train.checkpoint_every": 1000,
+    }
+    return load_config("dense", settings)

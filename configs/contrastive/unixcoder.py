@@ -1,0 +1,28 @@
+"""UniXcoder with plain InfoNCE. The talk reports MRR 74.0 on Ruby.
+
+codedsi train --config configs/contrastive/unixcoder.py --workdir runs/unixcoder \\
+    --config.data.train=ruby/train.jsonl --config.data.valid=ruby/valid.jsonl \\
+    --config.data.test=ruby/test.jsonl --config.data.codebase=ruby/codebase.jsonl
+"""
+
+from ml_collections import ConfigDict
+
+from codedsi_jax import load_config
+
+
+def get_config() -> ConfigDict:
+    settings = {
+        "model": "microsoft/unixcoder-base",
+        "seed": 123456,
+        "corpus.tokens": True,
+        "encoder.pooling": "mean",
+        "encoder.query_length": 128,
+        "encoder.code_length": 256,
+        "train.learning_rate": 2e-5,
+        "train.batch_size": 64,
+        "train.warmup_share": 0,
+        "train.epochs": 30,
+        "train.validations": 30,
+        "train.checkpoint_every": 1000,
+    }
+    return load_config("dense", settings)

@@ -1,0 +1,145 @@
+"""The dual encoder against sentence-transformers: encoding, training, the cost of the methods, and memory."""
+
+import itertools
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import measure  # isort: skip  Sets the process up before JAX is imported.
+import jax
+import numpy as np
+from corpora import standard_library
+
+from codedsi_jax import Document, load_config
+from codedsi_jax.dense.estimators import bm25_estimator
+from codedsi_jax.dense.retriever import configured_embedder
+from codedsi_jax.dense.task import Objective, PairTask
+from codedsi_jax.models.embedder import load_embedder
+from codedsi_jax.presets.defaults import MINILM
+from codedsi_jax.training.mesh import make_mesh
+from codedsi_jax.training.trainer import Trainer
+
+DTYPES = ("float32", "bfloat16")
+BATCH = 64
+
+
+def peer_model(name: str, device: str) -> Any:
+    import sentence_transformers
+
+    model = sentence_transformers.SentenceTransformer(name, device=device)
+    model.max_seq_length = load_embedder(name).length("code")
+    return model
+
+
+def encoding(name: str, documents: list[Document], device: str) -> None:
+    import torch
+
+    texts = [document.code for document in documents[:512]]
+    for dtype in DTYPES:
+        embedder, peer = load_embedder(name, dtype), peer_model(name, device).to(getattr(torch, dtype))
+        runners = {"ours": lambda e=embedder: e.embed(texts, "code"), "peer": lambda p=peer: p.encode(texts)}
+        ours, theirs = (len(texts) / seconds for seconds in measure.race(runners).values())
+        print(f"encoding, {dtype}: {ours:.0f} documents/s, the peer {theirs:.0f}: {ours / theirs:.2f}x")
+
+
+def our_step(name: str, documents: list[Document], **overrides: Any) -> Callable[[], float]:
+    config = load_config("dense", {"train.steps": 1000} | overrides)
+    embedder = configured_embedder(name, config, config.train.dtype)
+    queries, code = [each.docstring for each in documents], [each.code for each in documents]
+    trainer = Trainer(
+        embedder.encoder, PairTask(embedder, queries, code, None, config, 1), config, make_mesh(1)
+    )
+    counter = itertools.count()
+    return lambda: float(trainer.step(next(counter)))
+
+
+def peer_step(name: str, documents: list[Document], dtype: str, device: str) -> Callable[[], float]:
+    """What its trainer does in a step, without the trainer's own overheads."""
+    import torch
+    from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
+    from sentence_transformers.util import batch_to_device
+
+    model, rng = peer_model(name, device).train(), np.random.default_rng(0)
+    objective, optimizer = (
+        MultipleNegativesRankingLoss(model),
+        torch.optim.AdamW(model.parameters(), 5e-5, fused=True),
+    )
+
+    def step() -> float:
+        pairs = [
+            (documents[n].docstring, documents[n].code)
+            for n in rng.choice(len(documents), BATCH, replace=False)
+        ]
+        features = [
+            batch_to_device(model.preprocess(list(side)), device) for side in zip(*pairs, strict=True)
+        ]
+        with torch.autocast(device, torch.bfloat16, enabled=dtype == "bfloat16"):
+            loss = objective(features, None)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.item()
+
+    return step
+
+
+def training(name: str, documents: list[Document], device: str) -> float:
+    runners = {dtype: peer_step(name, documents, dtype, device) for dtype in DTYPES}
+    seconds = measure.race(runners | {"ours": our_step(name, documents)}, 2)
+    ours, best = seconds["ours"], min(seconds[dtype] for dtype in DTYPES)
+    print(f"training: {BATCH / ours:.1f} pairs/s, the peer at best {BATCH / best:.1f}: {best / ours:.2f}x")
+    return ours
+
+
+def methods(name: str, documents: list[Document], step_seconds: float) -> None:
+    """Times just what each method adds, since whole steps differ by less than their noise."""
+    embedder = load_embedder(name)
+    estimator = bm25_estimator(embedder, [document.docstring for document in documents])
+    vectors = jax.random.normal(jax.random.key(0), (2, BATCH, embedder.encoder.backbone.config.width))
+    identities, key = np.arange(2 * BATCH).reshape(-1, 2), jax.random.key(1)
+
+    def runner(overrides: dict[str, str]) -> Callable[[], object]:
+        gradient = jax.jit(jax.grad(Objective(load_config("dense", overrides)).__call__))
+        estimate = estimator if "soft.estimator" in overrides else lambda _: None
+        return lambda: gradient(vectors, identities, estimate(np.arange(BATCH)), key).block_until_ready()
+
+    variants = {"plain": {}, "BM25 weights": {"soft.estimator": "bm25"}}
+    variants |= {f"{method} augmentation": {"augment.method": method} for method in ("mix", "gaussian")}
+    seconds = measure.race({label: runner(overrides) for label, overrides in variants.items()}, 30)
+    plain = seconds.pop("plain")
+    print(
+        *(f"{label}: {(each - plain) / step_seconds:.2%} of a step" for label, each in seconds.items()),
+        sep="; ",
+    )
+
+
+def memory(name: str) -> None:
+    small, large = (
+        measure.run_alone(__file__, "--model", name, "--only-steps-of", size)[1] for size in (64, 1024)
+    )
+    print(
+        f"host memory: {small:.2f} GiB at batch 64, {large:.2f} at 1,024 in 16 chunks: {large / small:.2f}x"
+    )
+
+
+def main() -> None:
+    parser = measure.parser(__doc__, MINILM)
+    parser.add_argument("--only-steps-of", type=int, metavar="SIZE", help="take two steps at this batch size")
+    options, documents = parser.parse_args(), standard_library(2048)
+    logging.disable(logging.WARNING)
+    if size := options.only_steps_of:
+        step = our_step(
+            options.model, documents, **{"train.batch_size": size, "contrastive.chunks": size // BATCH}
+        )
+        sys.exit(not np.isfinite([step(), step()]).all())
+    name = str(measure.model_path(options.model, [document.code for document in documents], "codebert"))
+    memory(name)  # First: a child process's peak counts what its parent held.
+    device = measure.torch_device()
+    encoding(name, documents, device)
+    methods(name, documents, training(name, documents, device))
+
+
+if __name__ == "__main__":
+    main()

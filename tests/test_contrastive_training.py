@@ -1,0 +1,173 @@
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from helpers import DOCUMENTS, assert_close, write_rows
+
+from codedsi_jax import Query, build_index, evaluate, load_config
+from codedsi_jax.corpus.records import as_row
+from codedsi_jax.dense.estimators import bm25_estimator
+from codedsi_jax.dense.losses import info_nce
+from codedsi_jax.dense.pairs import load_pairs
+from codedsi_jax.dense.task import PairTask
+from codedsi_jax.models.embedder import load_embedder
+from codedsi_jax.models.state import named_arrays
+from codedsi_jax.training.loop import train
+from codedsi_jax.training.mesh import by_rows, make_mesh
+
+CONFIGS = Path(__file__).parents[1] / "configs" / "contrastive"
+QUERIES, CODE = [each.docstring for each in DOCUMENTS], [each.code for each in DOCUMENTS]
+SETTINGS = {"train.batch_size": 16, "train.dtype": "float32", "train.dropout": 0, "train.steps": 6}
+
+
+def loss_and_gradients(model, queries=QUERIES, code=CODE, devices=1, **settings):
+    config, embedder = load_config("dense", SETTINGS | settings), load_embedder(str(model))
+    estimator = bm25_estimator(embedder, queries) if config.soft.estimator == "bm25" else None
+    task, mesh = PairTask(embedder, queries, code, estimator, config, devices), make_mesh(devices)
+    graph, state = nnx.split(embedder.encoder)
+    function = jax.value_and_grad(
+        lambda state, batch: task.loss(nnx.merge(graph, state), batch, jax.random.key(0))
+    )
+    with jax.set_mesh(mesh):
+        loss, gradients = jax.jit(function)(state, jax.device_put(task.batch(0), by_rows(mesh)))
+    return float(loss), np.concatenate([np.ravel(each) for each in jax.tree.leaves(gradients)])
+
+
+@pytest.mark.parametrize("model", ["codebert", "codet5"])
+def test_a_packed_batch_has_the_loss_of_its_embeddings(request, model):
+    folder = request.getfixturevalue(model)
+    embedder = load_embedder(str(folder), normalize=False)
+    expected = info_nce(embedder.embed(QUERIES[:16], "query"), embedder.embed(CODE[:16], "code"))
+    assert loss_and_gradients(folder, QUERIES[:16], CODE[:16])[0] == pytest.approx(float(expected), abs=1e-4)
+
+
+def test_devices_and_chunks_change_neither_loss_nor_gradients(codebert):
+    methods = {"augment.method": "mix", "soft.estimator": "bm25", "train.dropout": 0.1}
+    loss, gradients = loss_and_gradients(codebert, **methods)
+    for devices, chunks in ((8, 1), (1, 4), (4, 2)):
+        other_loss, other = loss_and_gradients(
+            codebert, devices=devices, **methods, **{"contrastive.chunks": chunks}
+        )
+        assert other_loss == pytest.approx(loss, abs=1e-4)
+        assert_close(other, gradients)
+    for left_out in methods:
+        rest = {key: value for key, value in methods.items() if key != left_out}
+        assert abs(loss_and_gradients(codebert, **rest)[0] - loss) > 1e-3
+
+
+def test_duplicates_are_no_negatives(codebert):
+    assert loss_and_gradients(codebert, ["same"] * 16, CODE[:16])[0] == 0
+    assert loss_and_gradients(codebert, QUERIES[:16], ["same"] * 16)[0] == 0
+
+
+def test_the_best_checkpoint_is_kept_across_a_restart(codebert, tmp_path):
+    config = load_config("dense", SETTINGS | {"train.validations": 3, "train.checkpoint_every": 1})
+    weights = {}
+
+    def run(scores):
+        def validate(model, step):
+            weights[step] = jax.tree.map(np.array, named_arrays(model))
+            return scores[step]
+
+        embedder = load_embedder(str(codebert))
+        task = PairTask(embedder, QUERIES, CODE, None, config, 1)
+        return named_arrays(train(embedder.encoder, task, config, make_mesh(1), tmp_path, validate))
+
+    with pytest.raises(KeyError):
+        run({2: 0.1, 4: 0.9})
+    final = run({6: 0.5})
+    assert all(np.array_equal(final[name], weights[4][name]) for name in final)
+    assert not np.array_equal(final["backbone.embed.table"], weights[6]["backbone.embed.table"])
+
+
+@pytest.fixture
+def codedsi_train(cli, corpus, codebert, tmp_path):
+    def run(config="small", **settings):
+        settings = SETTINGS | {"model": codebert, "data.train": corpus} | settings
+        flags = (f"--config.{key}={value}" for key, value in settings.items())
+        return cli("train", "--config", CONFIGS / f"{config}.py", "--workdir", tmp_path / "run", *flags)
+
+    return run
+
+
+def test_a_trained_encoder_indexes_and_knows_its_queries(codedsi_train, tmp_path):
+    settings = {
+        "train.steps": 150,
+        "train.learning_rate": 3e-3,
+        "train.validations": 1,
+        "train.dtype": "bfloat16",
+    }
+    report = codedsi_train(**settings).json()
+    assert (report["pairs"], report["valid"]["queries"]) == (22, 2)
+    index = build_index(DOCUMENTS, tmp_path / "index", method="dense", overrides={"model": report["model"]})
+    result = evaluate(index, [Query(each.id, each.docstring, (each.id,)) for each in DOCUMENTS])
+    assert result["hits@1"] > 0.8
+    assert result["seen_queries"] == 24
+    assert codedsi_train(**settings).json() == report
+    assert "its run differs in seed" in codedsi_train(**settings, seed=1).err
+
+
+@pytest.mark.parametrize(("estimator", "objective"), [("simcse", "simcse"), ("trained", "pairs")])
+def test_a_missing_estimator_is_trained_first(codedsi_train, tmp_path, estimator, objective):
+    assert codedsi_train(f"small_soft_{estimator}", **{"augment.method": "gaussian"}).json()["steps"] == 6
+    settings = json.loads((tmp_path / "run/estimator/run.json").read_text())["settings"]
+    assert (settings["contrastive.objective"], settings["augment.method"]) == (objective, "none")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"soft.estimator": "bm25", "train.batch_size": 4}, "need at least 5"),
+        ({"encoder.code_length": 514}, "to 512"),
+        ({"contrastive.chunks": 3}, "3 chunks"),
+        ({"train.batch_size": 32}, "22 pairs are left"),
+        ({"contrastive.objective": "simcse"}, "dropout"),
+        ({"data.train": ""}, "config.data.train"),
+        ({"method": "dsi"}, "codedsi index"),
+    ],
+)
+def test_bad_runs_are_refused(codedsi_train, tmp_path, settings, cause):
+    codedsi_train(**settings).refused(cause)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("side", ["docstring", "code"])
+def test_an_empty_side_is_refused(codedsi_train, corpus, side):
+    write_rows(corpus, [as_row(DOCUMENTS[0]), as_row(DOCUMENTS[1]) | {side: " "}])
+    codedsi_train().refused("corpus.jsonl:2", side, "empty")
+
+
+def test_a_foreign_model_folder_is_left_alone(codedsi_train, tmp_path):
+    (tmp_path / "run/model").mkdir(parents=True)
+    assert "no run of codedsi wrote" in codedsi_train().err
+    assert [path.name for path in (tmp_path / "run").iterdir()] == ["model"]
+
+
+def test_codesearchnet_tokens_and_a_larger_pool(tmp_path):
+    rows = [
+        {
+            "url": f"u{n}",
+            "code": "raw",
+            "docstring": "raw",
+            "code_tokens": ["f", str(n)],
+            "docstring_tokens": ["q", str(n)],
+        }
+        for n in range(9)
+    ]
+    splits = {"train": rows[:4], "valid": rows[3:5], "codebase": rows[4:]}
+    data = {name: write_rows(tmp_path / name, each) for name, each in splits.items()}
+    pairs = load_pairs(load_config(CONFIGS / "codebert.py", {"data": data, "train.batch_size": 2}))
+    assert (pairs.queries, pairs.code) == (["q 0", "q 1", "q 2"], ["f 0", "f 1", "f 2"])
+    assert [pairs.valid.pool[n] for (n,) in pairs.valid.validation.relevant] == ["f 4", "f 3"]
+    assert len(pairs.valid.pool) == 6
+
+
+def test_every_row_of_the_talk_has_a_config():
+    configs = [load_config(path) for path in CONFIGS.glob("*.py")]
+    rows = {
+        (c.model, c.augment.method, c.soft.estimator) for c in configs if c.model.startswith("microsoft/")
+    }
+    assert len(rows) == 6 + 12 - 2  # Two plain rows stand in both tables.
