@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import random
+import re
 import sysconfig
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def sample(documents: list[Document], count: int) -> list[Document]:
         for document in documents
         if len((document.docstring or "").split()) >= 4
         and document.code.count("\n") >= 2
-        and "test" not in document.id.lower()
+        and not re.search(r"(^|[\W_])test|Test", document.id)
         and not (document.name or "").endswith("__")
     }
     if len(usable) < count:

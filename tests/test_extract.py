@@ -57,7 +57,7 @@ def test_stripping_leaves_strings_whole(cli, tmp_path):
 def test_bad_files_lose_no_others(tmp_path):
     files = {
         "old.py": b"def old():\n    # caf\xe9\n    pass",
-        "new.py": "def größe(): pass",
+        "new.py": "def größe(): return '\ufffd'",
         "deep.py": "def deep(): return " + "+".join("1" * 5000),
         "broken.py": "def whole(): pass\n\nclass (:\n",
         "binary.py": b"\0\1\2",
@@ -65,6 +65,7 @@ def test_bad_files_lose_no_others(tmp_path):
     result = shell("extract", tree(tmp_path, files), LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0).ok()
     assert {json.loads(line)["name"] for line in result.out.splitlines()} == {"old", "größe", "deep", "whole"}
     assert "old.py: bytes that are not UTF-8" in result.err
+    assert "new.py" not in result.err
     assert "binary.py: skipped" in result.err
 
 

@@ -37,7 +37,7 @@ def _extract_file(path: Path, root: Path) -> list[Document]:
     if "\0" in text:
         log.warning("%s: skipped: not UTF-8 text", path)
         return []
-    if "\ufffd" in text:
+    if "\ufffd" in text and text.count("\ufffd") > path.read_bytes().count("\ufffd".encode()):
         log.warning("%s: bytes that are not UTF-8 were replaced", path)
     language = language_of(path)
     assert language is not None
