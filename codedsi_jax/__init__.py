@@ -7,6 +7,7 @@ from codedsi_jax.errors import InputError, TrainingError
 from codedsi_jax.evaluation.metrics import evaluate
 from codedsi_jax.index.build import build_index
 from codedsi_jax.index.search import Hit, Index, open_index
+from codedsi_jax.index.update import update_index
 from codedsi_jax.presets.load import load_config
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "open_index",
     "read_corpus",
     "read_queries",
+    "update_index",
 ]

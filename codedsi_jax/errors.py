@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training had to stop. The checkpoints written before it are whole."""
+
+
+class EmptyCorpusError(InputError):
+    """A source has no documents."""

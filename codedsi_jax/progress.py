@@ -10,11 +10,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 log = logging.getLogger(__name__)
 
+Advance = Callable[[int, str], None]
+
 _SECONDS_BETWEEN_LINES = 15
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
+def progress(label: str, total: int, done: int = 0) -> Iterator[Advance]:
     """Yields `advance(count, note)`: a live bar on a terminal, an occasional log line elsewhere.
 
     Shows nothing unless the package's logger is at level INFO.

@@ -12,10 +12,10 @@ from corpora import standard_library
 
 from codedsi_jax import load_config
 from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.dsi.build import examples
 from codedsi_jax.dsi.docids import END, naive_docids, to_symbols
-from codedsi_jax.dsi.model import DocidT5
-from codedsi_jax.dsi.task import DocidTask, Examples
+from codedsi_jax.dsi.generative.build import examples
+from codedsi_jax.dsi.generative.model import DocidT5
+from codedsi_jax.dsi.generative.task import DocidTask, Examples
 from codedsi_jax.dsi.trie import build_trie
 from codedsi_jax.models.t5_import import load_t5
 from codedsi_jax.models.tokenizer import Tokenizer

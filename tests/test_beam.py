@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from codedsi_jax.dsi.beam import beam_search
 from codedsi_jax.dsi.docids import END
-from codedsi_jax.dsi.model import DocidT5, search
+from codedsi_jax.dsi.generative.model import DocidT5, search
 from codedsi_jax.dsi.trie import NO_DOCUMENT, ROOT, build_trie
 from codedsi_jax.models.state import jit_method
 from codedsi_jax.models.t5 import T5Config

@@ -93,6 +93,13 @@ def test_distilbert_in_bfloat16_shards(tmp_path, codebert):
     check_bert(tmp_path, model.distilbert.float())
 
 
+def test_mpnet(tmp_path, codebert):
+    model = transformers.MPNetModel(transformers.MPNetConfig(**TINY_BERT))
+    model.save_pretrained(tmp_path)
+    Tokenizer.load(codebert, 384).save(tmp_path)
+    check_bert(tmp_path, model)
+
+
 def changed(codet5, tmp_path, change, **config):
     folder = shutil.copytree(codet5, tmp_path / "changed")
     weights = {name: each.clone() for name, each in torch.load(folder / "pytorch_model.bin").items()}

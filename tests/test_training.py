@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from codedsi_jax import InputError, TrainingError, load_config
 from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.dsi.build import examples
 from codedsi_jax.dsi.docids import naive_docids, to_symbols
-from codedsi_jax.dsi.model import DocidT5
-from codedsi_jax.dsi.task import DocidTask
+from codedsi_jax.dsi.generative.build import examples
+from codedsi_jax.dsi.generative.model import DocidT5
+from codedsi_jax.dsi.generative.task import DocidTask
 from codedsi_jax.dsi.trie import build_trie
 from codedsi_jax.models.state import named_arrays
 from codedsi_jax.models.t5_import import load_t5

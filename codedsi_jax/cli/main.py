@@ -5,13 +5,20 @@ import os
 import sys
 from typing import NoReturn
 
-from codedsi_jax.cli import evaluate, extract, index, search, train
+from codedsi_jax.cli import evaluate, extract, index, search, train, update
 from codedsi_jax.cli.options import Parser, split_overrides
 from codedsi_jax.cli.process import restart_with_huge_pages, set_up_process
 from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.errors import InputError, TrainingError
 
-_COMMANDS = {"index": index, "search": search, "evaluate": evaluate, "extract": extract, "train": train}
+_COMMANDS = {
+    "index": index,
+    "update": update,
+    "search": search,
+    "evaluate": evaluate,
+    "extract": extract,
+    "train": train,
+}
 
 
 def console() -> NoReturn:

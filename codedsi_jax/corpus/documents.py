@@ -9,7 +9,7 @@ from codedsi_jax.corpus.languages import language_of
 from codedsi_jax.corpus.records import Document, first_paragraph, without_white_space
 from codedsi_jax.corpus.rows import Row, check_new_id, read_rows
 from codedsi_jax.corpus.strip import strip
-from codedsi_jax.errors import InputError
+from codedsi_jax.errors import EmptyCorpusError
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def _read_file(path: Path, tokens: bool, as_pairs: bool) -> list[Document]:
         check_new_id(row, document.id, places)
         documents[document.id] = document
     if not documents:
-        raise InputError(f"{path}: the corpus has no documents")
+        raise EmptyCorpusError(f"{path}: the corpus has no documents")
     return list(documents.values())
 
 

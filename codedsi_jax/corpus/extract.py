@@ -10,7 +10,7 @@ import tree_sitter
 from codedsi_jax.corpus.files import list_files, read_source
 from codedsi_jax.corpus.languages import LANGUAGES, Language, language_of, text_of
 from codedsi_jax.corpus.records import Document, first_paragraph, without_white_space
-from codedsi_jax.errors import InputError
+from codedsi_jax.errors import EmptyCorpusError
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def extract_folder(source: Path) -> list[Document]:
     summary = f"files taken: {len(files)}; skipped: {reasons}"
     documents = [document for path in files for document in _extract_file(path, root)]
     if not documents:
-        raise InputError(f"{source}: no functions found in {', '.join(LANGUAGES)} ({summary})")
+        raise EmptyCorpusError(f"{source}: no functions found in {', '.join(LANGUAGES)} ({summary})")
     log.info("%s", summary)
     return documents
 

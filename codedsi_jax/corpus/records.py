@@ -7,7 +7,7 @@ import urllib.parse
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from codedsi_jax.errors import InputError
+from codedsi_jax.errors import EmptyCorpusError, InputError
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class Corpus:
     def of(cls, documents: Iterable[Document]) -> "Corpus":
         given = list(documents)
         if not given:
-            raise InputError("the corpus has no documents")
+            raise EmptyCorpusError("the corpus has no documents")
         first_seen: dict[str, int] = {}
         for number, document in enumerate(given, 1):
             if not all(isinstance(text, str) and text.strip() for text in (document.id, document.code)):

@@ -1,6 +1,7 @@
 """The method `dense`."""
 
 import dataclasses
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ import numpy as np
 import safetensors.numpy
 from ml_collections import ConfigDict
 
+from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.corpus.seen import add_seen
+from codedsi_jax.corpus.seen import add_seen, read_seen
 from codedsi_jax.dense.top_k import search_vectors
 from codedsi_jax.models.embedder import Embedder, load_embedder
 from codedsi_jax.models.export import export_embedder
@@ -44,16 +46,32 @@ def store_embedder(embedder: Embedder, folder: Path) -> None:
     add_seen(folder, keys=embedder.seen)
 
 
+def copy_embedder(old: Path, folder: Path) -> None:
+    shutil.copytree(old / _ENCODER, folder / _ENCODER)
+    add_seen(folder, keys=read_seen(old))
+
+
 def stored_embedder(folder: Path, config: ConfigDict) -> Embedder:
     return load_embedder(str(folder / _ENCODER), config.search.dtype)
 
 
 def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> dict[str, Any]:
     embedder = configured_embedder(config.model, config, config.search.dtype)
-    vector_NxD = embedder.embed_documents([document.code for document in corpus.documents])
+    vector_NxD = embedder.embed_documents([document.code for document in corpus.documents], workdir)
     safetensors.numpy.save_file({"vectors": vector_NxD}, folder / _VECTORS)
     store_embedder(embedder, folder)
     return {}
+
+
+def update(
+    corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path, changes: Changes
+) -> dict[str, Any]:
+    vector_NxD = safetensors.numpy.load_file(changes.folder / _VECTORS)["vectors"][changes.same_content_N]
+    if code := [corpus.documents[number].code for number in changes.to_encode]:
+        vector_NxD[changes.to_encode] = stored_embedder(changes.folder, config).embed_documents(code, workdir)
+    safetensors.numpy.save_file({"vectors": vector_NxD}, folder / _VECTORS)
+    copy_embedder(changes.folder, folder)
+    return changes.report | {"encoded": len(code)}
 
 
 def load(folder: Path, config: ConfigDict) -> DenseRetriever:

@@ -9,11 +9,12 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.documents import read_documents
-from codedsi_jax.corpus.records import Corpus, Document, as_line, as_row
+from codedsi_jax.corpus.records import Corpus, Document
 from codedsi_jax.corpus.strip import strip
 from codedsi_jax.index import folder, methods
+from codedsi_jax.index.documents import as_lines, write_stored
 from codedsi_jax.index.manifest import Manifest, checksums, digest
-from codedsi_jax.index.search import DOCUMENTS, Index, open_index
+from codedsi_jax.index.search import Index, open_index
 from codedsi_jax.presets.load import ConfigSource, config_for, training_settings
 
 log = logging.getLogger(__name__)
@@ -40,16 +41,18 @@ def build_index(
 
 def write_index(source: Source, out: Path, config: ConfigDict) -> None:
     folder.check_writable(out)
-    documents = (
-        read_documents(source, tokens=config.corpus.tokens)
-        if isinstance(source, str | os.PathLike)
-        else list(source)
-    )
-    corpus = Corpus.of(strip(documents, docs=config.corpus.strip_docs, comments=config.corpus.strip_comments))
-    lines = [as_line(as_row(document)) for document in corpus.documents]
-    with folder.draft(out, job=digest([lines, corpus.positions, training_settings(config)])) as draft:
-        with (draft.staging / DOCUMENTS).open("w", encoding="ascii", newline="\n") as file:
-            file.writelines(lines)
-        report = methods.builder(config.method).build(corpus, config, draft.staging, draft.workdir)
+    corpus = prepare(source, config)
+    lines = as_lines(corpus.documents)
+    with folder.draft(out) as draft:
+        write_stored(draft.staging, lines)
+        workdir = draft.workdir(digest([lines, corpus.positions, training_settings(config)]))
+        report = methods.builder(config).build(corpus, config, draft.staging, workdir)
         draft.publish(Manifest(config.method, config.to_dict(), report, checksums(draft.staging)))
     log.info("indexed %d documents with %s in %s", len(lines), config.method, out)
+
+
+def prepare(source: Source, config: ConfigDict) -> Corpus:
+    if isinstance(source, str | os.PathLike):
+        source = read_documents(source, tokens=config.corpus.tokens)
+    documents = list(source)
+    return Corpus.of(strip(documents, docs=config.corpus.strip_docs, comments=config.corpus.strip_comments))

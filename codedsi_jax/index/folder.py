@@ -27,7 +27,14 @@ class Draft:
 
     folder: Path
     staging: Path  # Becomes the data folder.
-    workdir: Path  # Kept for the next try if the build does not finish.
+
+    def workdir(self, job: str) -> Path:
+        """Kept if the build does not finish, for the next try at the same `job`."""
+        path = self.folder / _WORK / f"job-{job[:16]}"
+        path.mkdir(exist_ok=True)
+        if any(other != path for other in path.parent.glob("job-*")):
+            log.info("the unfinished build here had another corpus or config, so this one does not resume it")
+        return path
 
     def publish(self, manifest: Manifest) -> None:
         draft_manifest = self.folder / _WORK / MANIFEST
@@ -44,8 +51,8 @@ class Draft:
 
 
 @contextlib.contextmanager
-def draft(folder: Path, job: str) -> Iterator[Draft]:
-    """Locks `folder` for one build. Unfinished work is kept only if it was for the same `job`."""
+def draft(folder: Path) -> Iterator[Draft]:
+    """Locks `folder` for one build."""
     check_writable(folder)
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
@@ -56,24 +63,18 @@ def draft(folder: Path, job: str) -> Iterator[Draft]:
         log.info("waiting for another build of %s", folder)
         lock.acquire()
     work = folder / _WORK
-    staging, workdir = work / "staging", work / f"job-{job[:16]}"
     try:
-        shutil.rmtree(staging, ignore_errors=True)
-        for path in (staging, workdir):
-            path.mkdir(parents=True, exist_ok=True)
-        if any(other != workdir for other in work.glob("job-*")):
-            log.info("the unfinished build here had another corpus or config, so this one does not resume it")
-        yield Draft(folder, staging, workdir)
-    except BaseException:
-        shutil.rmtree(staging, ignore_errors=True)
-        with contextlib.suppress(OSError):  # Each goes only if it is empty.
-            workdir.rmdir()
-            work.rmdir()
+        shutil.rmtree(work / "staging", ignore_errors=True)
+        (work / "staging").mkdir(parents=True)
+        yield Draft(folder, work / "staging")
+    finally:
+        shutil.rmtree(work / "staging", ignore_errors=True)
+        with contextlib.suppress(OSError):  # What an unfinished build leaves goes only if it is empty.
+            for path in (*work.glob("job-*"), work):
+                path.rmdir()
             if is_new:
                 (folder / _LOCK).unlink(missing_ok=True)
                 folder.rmdir()
-        raise
-    finally:
         lock.release()
 
 

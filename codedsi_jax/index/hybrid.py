@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import logging
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.corpus.seen import add_seen
 from codedsi_jax.dense import retriever as dense
@@ -82,6 +84,14 @@ def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> di
     report = {"bm25_weight": _DEFAULT_WEIGHT if weight is None else weight}
     (folder / _FUSION).write_text(json.dumps(report), encoding="ascii")
     return report
+
+
+def update(
+    corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path, changes: Changes
+) -> dict[str, Any]:
+    shutil.copy(changes.folder / _FUSION, folder)
+    lexical.update(corpus, config, folder, workdir, changes)
+    return dense.update(corpus, config, folder, workdir, changes)
 
 
 def load(folder: Path, config: ConfigDict) -> HybridRetriever:

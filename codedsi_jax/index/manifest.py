@@ -6,7 +6,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ml_collections import ConfigDict
+
 from codedsi_jax.errors import InputError
+from codedsi_jax.presets.load import load_config
 
 FORMAT = "codedsi-index"
 VERSION = 1
@@ -32,6 +35,9 @@ class Manifest:
     @property
     def data_folder(self) -> str:
         return f"data-{self.fingerprint[:16]}"
+
+    def loaded_config(self) -> ConfigDict:
+        return load_config(self.method, self.config)
 
     def to_json(self) -> str:
         header = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}

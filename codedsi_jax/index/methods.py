@@ -8,6 +8,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 from ml_collections import ConfigDict
 
+from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
 
 
@@ -27,6 +28,11 @@ class Builder(Protocol):
         `workdir` outlives an interrupted build of the same corpus and config.
         """
 
+    def update(
+        self, corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path, changes: Changes
+    ) -> dict[str, Any]:
+        """`build`, reusing what it can of the old index."""
+
 
 class Loader(Protocol):
     def load(self, folder: Path, config: ConfigDict) -> Retriever: ...
@@ -34,7 +40,8 @@ class Loader(Protocol):
 
 # Imported on use: a lexical index needs no JAX, and searching needs no optimiser.
 _MODULES = {
-    "dsi": ("dsi.build", "dsi.retriever"),
+    "prefix": ("dsi.warm.build", "dsi.warm.retriever"),
+    "t5": ("dsi.generative.build", "dsi.generative.retriever"),
     "dense": ("dense.retriever", "dense.retriever"),
     "hybrid": ("index.hybrid", "index.hybrid"),
     "bm25": ("lexical.retriever", "lexical.retriever"),
@@ -42,9 +49,13 @@ _MODULES = {
 }
 
 
-def builder(method: str) -> Builder:
-    return cast(Builder, importlib.import_module(f"codedsi_jax.{_MODULES[method][0]}"))
+def builder(config: ConfigDict) -> Builder:
+    return cast(Builder, importlib.import_module(f"codedsi_jax.{_modules(config)[0]}"))
 
 
-def loader(method: str) -> Loader:
-    return cast(Loader, importlib.import_module(f"codedsi_jax.{_MODULES[method][1]}"))
+def loader(config: ConfigDict) -> Loader:
+    return cast(Loader, importlib.import_module(f"codedsi_jax.{_modules(config)[1]}"))
+
+
+def _modules(config: ConfigDict) -> tuple[str, str]:
+    return _MODULES[config.dsi.decoder if config.method == "dsi" else config.method]

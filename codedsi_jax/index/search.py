@@ -1,7 +1,6 @@
 """Opens an index and searches it."""
 
 import dataclasses
-import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,10 +10,9 @@ from codedsi_jax.corpus.records import Document
 from codedsi_jax.corpus.seen import query_key, read_seen
 from codedsi_jax.errors import InputError
 from codedsi_jax.index import methods
+from codedsi_jax.index.documents import parse, stored_lines
 from codedsi_jax.index.manifest import Manifest, read_manifest
-from codedsi_jax.presets.load import load_config
 
-DOCUMENTS = "documents.jsonl"
 MAX_QUERY_CHARACTERS = 100_000
 
 
@@ -33,10 +31,10 @@ class Index:
         manifest.verify(folder)
         data = folder / manifest.data_folder
         self._manifest = manifest
-        self._lines = (data / DOCUMENTS).read_bytes().splitlines()  # Parsed only when they are hit.
+        self._lines = stored_lines(data)  # Parsed only when they are hit.
         self._seen = read_seen(data)
-        config = load_config(manifest.method, manifest.config)
-        self._retriever = methods.loader(manifest.method).load(data, config)
+        config = manifest.loaded_config()
+        self._retriever = methods.loader(config).load(data, config)
 
     @property
     def method(self) -> str:
@@ -74,8 +72,8 @@ class Index:
                 raise InputError(f"{name} is empty")
             if len(text) > MAX_QUERY_CHARACTERS:
                 raise InputError(f"{name} has {len(text)} characters; the limit is {MAX_QUERY_CHARACTERS}")
-        if not texts:
-            return []
+        if not texts or not self._lines:
+            return [[] for _ in texts]
         number_QxK, score_QxK = self._retriever.search(texts, min(k, len(self)))
         found = {number: self._document(number) for number in set(number_QxK[number_QxK >= 0].tolist())}
         return [
@@ -84,7 +82,7 @@ class Index:
         ]
 
     def _document(self, number: int) -> Document:
-        return Document(**json.loads(self._lines[number]))
+        return parse(self._lines[number])
 
 
 def open_index(path: str | os.PathLike[str]) -> Index:

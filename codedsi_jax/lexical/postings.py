@@ -71,16 +71,30 @@ class Postings:
 
         A repeated word counts each time; an unknown one adds nothing.
         """
-        known = collections.Counter(self.words[word] for word in query if word in self.words)
-        if not known:
-            return np.zeros(0, np.int32), np.zeros(0, np.float32)
-        spans = [(slice(*self.starts[word : word + 2]), count) for word, count in known.items()]
-        total_N = np.bincount(
-            np.concatenate([self.document_P[span] for span, _ in spans]),
-            np.concatenate([self.weight_P[span] * count for span, count in spans]),
-        )
+        document_P, weight_P = self._read(query, len(self.weight_P))
+        total_N = np.bincount(document_P, weight_P)
         documents = np.flatnonzero(total_N)
         return documents, total_N[documents].astype(np.float32)
+
+    def leading_scores(self, query: list[str], depth: int) -> tuple[np.ndarray, np.ndarray]:
+        """`scores` from each word's first `depth` postings, at a cost that does not grow with the corpus."""
+        document_P, weight_P = self._read(query, depth)
+        documents, place_P = np.unique(document_P, return_inverse=True)
+        return documents, np.bincount(place_P, weight_P).astype(np.float32)
+
+    def heaviest_first(self) -> "Postings":
+        order_P = np.lexsort((-self.weight_P, np.repeat(np.arange(len(self.words)), np.diff(self.starts))))
+        return dataclasses.replace(self, document_P=self.document_P[order_P], weight_P=self.weight_P[order_P])
+
+    def _read(self, query: list[str], depth: int) -> tuple[np.ndarray, np.ndarray]:
+        documents, weights = [self.document_P[:0]], [self.weight_P[:0]]
+        for word, count in collections.Counter(
+            self.words[word] for word in query if word in self.words
+        ).items():
+            span = slice(self.starts[word], min(self.starts[word + 1], self.starts[word] + depth))
+            documents.append(self.document_P[span])
+            weights.append(self.weight_P[span] * count)
+        return np.concatenate(documents), np.concatenate(weights)
 
     def save(self, folder: Path) -> None:
         (folder / "words.json").write_text(json.dumps(list(self.words)), encoding="ascii")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.lexical.postings import Postings, bm25_weights, tfidf_weights
 from codedsi_jax.lexical.words import stems
@@ -48,6 +49,13 @@ def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> di
     words = map(_splitter(config), (document.code for document in corpus.documents))
     Postings.build(words, tfidf_weights if config.method == "tfidf" else bm25).save(folder)
     return {}
+
+
+def update(
+    corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path, changes: Changes
+) -> dict[str, Any]:
+    """Every weight depends on the whole corpus, so all are worked out again."""
+    return build(corpus, config, folder, workdir)
 
 
 def load(folder: Path, config: ConfigDict) -> LexicalRetriever:

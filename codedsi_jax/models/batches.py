@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from codedsi_jax.models.tokenizer import Tokens
+from codedsi_jax.progress import Advance
 
 TEXTS_PER_ROW = 8
 _SHORTEST_PACKED_ROW = 64
@@ -68,7 +69,7 @@ def map_batches(
     function: Callable[[np.ndarray, np.ndarray], Any],
     count: int,
     batches: Iterable[Batch],
-    advance: Callable[[int, str], None] = lambda count, note: None,
+    advance: Advance = lambda count, note: None,
 ) -> Any:
     """Gathers `function(token_BxL, segment_BxL)`, an array or a tuple of them, in the order of the texts."""
     outputs: Any = None

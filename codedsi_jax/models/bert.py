@@ -1,4 +1,4 @@
-"""BERT (Devlin et al. 2019) with its variants DistilBERT and RoBERTa, which CodeBERT follows."""
+"""BERT (Devlin et al. 2019) with its variants DistilBERT, MPNet and RoBERTa, which CodeBERT follows."""
 
 import dataclasses
 
@@ -13,6 +13,7 @@ from codedsi_jax.models.layers import (
     Dropout,
     Embedding,
     Linear,
+    PositionBias,
     segment_bias,
 )
 
@@ -30,6 +31,7 @@ class BertConfig:
     first_position: int  # RoBERTa counts from just above its padding token.
     token_types: int
     pooler: bool  # The checkpoint has the dense layer for the first token.
+    buckets: int  # MPNet adds a relative position bias, as T5 has it. Others have 0.
     dtype: str = "float32"
 
     @property
@@ -63,8 +65,8 @@ class BertLayer(nnx.Module):
         self.down = Linear(config.hidden_width, width, dtype, bias=True, rngs=rngs)
         self.feed_norm = LayerNorm(config)
 
-    def __call__(self, x_BxLxD: jax.Array, bias_Bx1xLxL: jax.Array, drop: Dropout) -> jax.Array:
-        attended_BxLxD = self.attention(x_BxLxD, self.attention.keys_values(x_BxLxD), bias_Bx1xLxL, drop)
+    def __call__(self, x_BxLxD: jax.Array, bias_BxHxLxL: jax.Array, drop: Dropout) -> jax.Array:
+        attended_BxLxD = self.attention(x_BxLxD, self.attention.keys_values(x_BxLxD), bias_BxHxLxL, drop)
         x_BxLxD = self.attention_norm(x_BxLxD + drop(attended_BxLxD))
         return self.feed_norm(x_BxLxD + drop(self.down(ACTIVATIONS[self.activation](self.up(x_BxLxD)))))
 
@@ -78,6 +80,11 @@ class Bert(nnx.Module):
             Embedding(config.token_types, config.width, rngs=rngs) if config.token_types else None
         )
         self.norm = LayerNorm(config)
+        self.distances = (
+            PositionBias(config.heads, config.buckets, 128, causal=False, rngs=rngs)
+            if config.buckets
+            else None
+        )
         self.layers = nnx.List([BertLayer(config, rngs) for _ in range(config.layers)])
         self.pooler = (
             Linear(config.width, config.width, config.dtype, bias=True, rngs=rngs) if config.pooler else None
@@ -90,9 +97,11 @@ class Bert(nnx.Module):
         x_BxLxD = drop(
             self.norm(x_BxLxD if self.token_types is None else x_BxLxD + self.token_types.table[0])
         )
-        bias_Bx1xLxL = segment_bias(segment_BxL, segment_BxL)
+        bias_BxHxLxL = segment_bias(segment_BxL, segment_BxL)
+        if self.distances is not None:
+            bias_BxHxLxL += self.distances(token_BxL.shape[1])
         for layer in self.layers:
-            x_BxLxD = layer(x_BxLxD, bias_Bx1xLxL, drop)
+            x_BxLxD = layer(x_BxLxD, bias_BxHxLxL, drop)
         return x_BxLxD
 
 

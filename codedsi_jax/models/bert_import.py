@@ -1,4 +1,4 @@
-"""Loads BERT, DistilBERT and RoBERTa checkpoints."""
+"""Loads BERT, DistilBERT, MPNet and RoBERTa checkpoints."""
 
 import functools
 import re
@@ -11,7 +11,7 @@ from codedsi_jax.models.files import read_json, read_weights, reading
 from codedsi_jax.models.layers import ACTIVATIONS
 from codedsi_jax.models.weights import Renames, import_weights
 
-_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
+_TYPES = ("bert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 
 _RENAMES = [
     (r"^embed", "embeddings.word_embeddings"),
@@ -46,12 +46,19 @@ _DISTILLED_OPTIONS = {
     "hidden_act": "activation",
 }
 
+_MPNET_RENAMES = [
+    (r"^distances", "encoder.relative_attention_bias"),
+    (r"self\.(q|k|v)[a-z]+", r"attn.\1"),
+    (r"attention\.output\.dense", "attention.attn.o"),
+    (r"attention\.output", "attention"),
+]
+
 # The heads of pretraining, and buffers that hold no weights.
 _UNUSED = r"(cls|lm_head|vocab_[a-z_]+)\..*|embeddings\.(position_ids|token_type_ids)"
 
 
 def bert_renames(model_type: str) -> Renames:
-    return _RENAMES + _DISTILLED_RENAMES * (model_type == "distilbert")
+    return _RENAMES + {"distilbert": _DISTILLED_RENAMES, "mpnet": _MPNET_RENAMES}.get(model_type, [])
 
 
 def load_bert(folder: Path, dtype: str = "float32") -> Bert:
@@ -62,6 +69,7 @@ def load_bert(folder: Path, dtype: str = "float32") -> Bert:
             raw |= {option: raw[name] for option, name in _DISTILLED_OPTIONS.items()} | {"type_vocab_size": 0}
         _check_supported(raw, path)
         tensors = {_modern_name(name): tensor for name, tensor in read_weights(folder).items()}
+        is_mpnet = raw["model_type"] == "mpnet"
         config = BertConfig(
             vocabulary=raw["vocab_size"],
             width=raw["hidden_size"],
@@ -71,8 +79,11 @@ def load_bert(folder: Path, dtype: str = "float32") -> Bert:
             activation=raw.get("hidden_act", "gelu"),
             epsilon=raw.get("layer_norm_eps", 1e-12),
             positions=raw["max_position_embeddings"],
-            first_position=raw.get("pad_token_id", 1) + 1 if "roberta" in raw["model_type"] else 0,
-            token_types=raw.get("type_vocab_size", 2),
+            first_position=0
+            if raw["model_type"] in ("bert", "distilbert")
+            else raw.get("pad_token_id", 1) + 1,
+            token_types=0 if is_mpnet else raw.get("type_vocab_size", 2),
+            buckets=raw.get("relative_attention_num_buckets", 32) if is_mpnet else 0,
             pooler="pooler.dense.weight" in tensors,
             dtype=dtype,
         )
@@ -96,5 +107,5 @@ def _check_supported(raw: dict[str, Any], path: Path) -> None:
 
 
 def _modern_name(name: str) -> str:
-    name = re.sub(r"^(bert|distilbert|roberta)\.", "", name)
+    name = re.sub(r"^(bert|distilbert|mpnet|roberta)\.", "", name)
     return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")

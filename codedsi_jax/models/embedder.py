@@ -20,12 +20,13 @@ from codedsi_jax.models.conventions import POOLER, Conventions, read_conventions
 from codedsi_jax.models.encoder import Dense, Encoder, normalize
 from codedsi_jax.models.files import model_folder, read_json, read_weights, reading
 from codedsi_jax.models.layers import Linear
+from codedsi_jax.models.resume import in_slices
 from codedsi_jax.models.state import for_inference, jit_method
 from codedsi_jax.models.t5 import T5Encoder
 from codedsi_jax.models.t5_import import load_t5_encoder
 from codedsi_jax.models.tokenizer import Tokenizer, Tokens
 from codedsi_jax.models.weights import import_weights
-from codedsi_jax.progress import progress
+from codedsi_jax.progress import Advance
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class Embedder:
         return self.embed_tokens(self.tokenize(texts, side), side)
 
     def embed_tokens(
-        self, tokens: Tokens, side: Side, advance: Callable[[int, str], None] = lambda count, note: None
+        self, tokens: Tokens, side: Side, advance: Advance = lambda count, note: None
     ) -> np.ndarray:
         # A CPU is fastest while a batch's activations stay in its caches.
         budget = 1024 if jax.default_backend() == "cpu" else 32768
@@ -82,18 +83,22 @@ class Embedder:
         function = functools.partial(self._jitted, skip=self.skip(side), unit=self.conventions.normalize)
         return map_batches(function, len(tokens), batches, advance)
 
-    def embed_documents(self, texts: Sequence[str]) -> np.ndarray:
-        """`embed` for a corpus: shows progress, and says what the model could not see."""
-        number: dict[str, int] = {}  # Equal documents are encoded once, so that they tie exactly.
-        number_N = np.array([number.setdefault(text, len(number)) for text in texts])
-        tokens = self.tokenize(list(number), "code")
-        self.tokenizer.report_unknown(tokens)
-        if tokens.truncated:
+    def embed_documents(self, texts: Sequence[str], workdir: Path | None = None) -> np.ndarray:
+        """`embed` for a corpus: shows progress, resumes from `workdir`, and says what was cut."""
+        parts: list[Tokens] = []
+
+        def work(part: Sequence[str], advance: Advance) -> np.ndarray:
+            parts.append(self.tokenize(part, "code"))
+            if len(parts) == 1:
+                self.tokenizer.report_unknown(parts[0])
+            return self.embed_tokens(parts[-1], "code", advance)
+
+        vector_NxD = in_slices(work, texts, "encoding", workdir)
+        if cut := sum(part.truncated for part in parts):
             log.info(
-                "%d of %d documents are cut at %d tokens", tokens.truncated, len(tokens), self.length("code")
+                "%d of %d documents are cut at %d tokens", cut, sum(map(len, parts)), self.length("code")
             )
-        with progress("encoding", len(tokens)) as advance:
-            return self.embed_tokens(tokens, "code", advance)[number_N]
+        return vector_NxD
 
     @functools.cached_property
     def _jitted(self) -> Callable[..., jax.Array]:

@@ -29,6 +29,7 @@ _ROLES = {
 _CLASSES = {
     "bert": "BertModel",
     "distilbert": "DistilBertModel",
+    "mpnet": "MPNetModel",
     "roberta": "RobertaModel",
     "xlm-roberta": "XLMRobertaModel",
     "t5": "T5EncoderModel",

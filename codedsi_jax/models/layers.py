@@ -184,6 +184,27 @@ class Attention(nnx.Module):
         return x_BxLxD.reshape(*x_BxLxD.shape[:2], self.heads, -1).swapaxes(1, 2)
 
 
+class PositionBias(nnx.Module):
+    """A learnt bias for each head and bucket of distance. Being relative, it suits packed rows as it is."""
+
+    def __init__(self, heads: int, buckets: int, max_distance: int, *, causal: bool, rngs: nnx.Rngs) -> None:
+        self.buckets, self.max_distance, self.causal = buckets, max_distance, causal
+        self.table = nnx.Param(0.1 * jax.random.normal(rngs.params(), (buckets, heads)))
+
+    def __call__(self, length: int) -> jax.Array:
+        ahead_LxL = np.arange(length) - np.arange(length)[:, None]
+        buckets = self.buckets if self.causal else self.buckets // 2
+        exact = buckets // 2
+        distance_LxL = np.abs(ahead_LxL)
+        spread_LxL = np.log(np.maximum(distance_LxL, 1) / exact) / np.log(self.max_distance / exact)
+        # The nudge keeps a distance that lies on a bucket's edge from being rounded below it.
+        far_LxL = np.minimum(exact + (spread_LxL * (buckets - exact) + 1e-9).astype(int), buckets - 1)
+        bucket_LxL = np.where(distance_LxL < exact, distance_LxL, far_LxL)
+        if self.causal:
+            return jnp.where(ahead_LxL > 0, MASKED, self.table[...].T[:, bucket_LxL])
+        return self.table[...].T[:, bucket_LxL + buckets * (ahead_LxL > 0)]
+
+
 def segment_bias(segment_BxL: jax.Array, segment_BxS: jax.Array) -> jax.Array:
     """Lets a token attend only within its own segment.
 

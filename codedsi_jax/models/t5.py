@@ -4,7 +4,6 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 
 from codedsi_jax.models.layers import (
@@ -16,6 +15,7 @@ from codedsi_jax.models.layers import (
     Embedding,
     KeysValues,
     Linear,
+    PositionBias,
     matmul,
     segment_bias,
 )
@@ -49,27 +49,6 @@ class RMSNorm(nnx.Module):
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return x * jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + self.epsilon) * self.scale[...]
-
-
-class PositionBias(nnx.Module):
-    """A learnt bias for each head and bucket of distance. Being relative, it suits packed rows as it is."""
-
-    def __init__(self, config: T5Config, *, causal: bool, rngs: nnx.Rngs) -> None:
-        self.config, self.causal = config, causal
-        self.table = nnx.Param(0.1 * jax.random.normal(rngs.params(), (config.buckets, config.heads)))
-
-    def __call__(self, length: int) -> jax.Array:
-        ahead_LxL = np.arange(length) - np.arange(length)[:, None]
-        buckets = self.config.buckets if self.causal else self.config.buckets // 2
-        exact = buckets // 2
-        distance_LxL = np.abs(ahead_LxL)
-        spread_LxL = np.log(np.maximum(distance_LxL, 1) / exact) / np.log(self.config.max_distance / exact)
-        # The nudge keeps a distance that lies on a bucket's edge from being rounded below it.
-        far_LxL = np.minimum(exact + (spread_LxL * (buckets - exact) + 1e-9).astype(int), buckets - 1)
-        bucket_LxL = np.where(distance_LxL < exact, distance_LxL, far_LxL)
-        if self.causal:
-            return jnp.where(ahead_LxL > 0, MASKED, self.table[...].T[:, bucket_LxL])
-        return self.table[...].T[:, bucket_LxL + buckets * (ahead_LxL > 0)]
 
 
 class FeedForward(nnx.Module):
@@ -137,7 +116,9 @@ class T5Encoder(nnx.Module):
     def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
         self.config = config
         self.embed = Embedding(config.vocabulary, config.width, rngs=rngs)
-        self.positions = PositionBias(config, causal=False, rngs=rngs)
+        self.positions = PositionBias(
+            config.heads, config.buckets, config.max_distance, causal=False, rngs=rngs
+        )
         self.layers = nnx.List([EncoderLayer(config, rngs) for _ in range(config.layers)])
         self.norm = RMSNorm(config)
 
@@ -154,7 +135,9 @@ class T5Decoder(nnx.Module):
 
     def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
         self.config = config
-        self.positions = PositionBias(config, causal=True, rngs=rngs)
+        self.positions = PositionBias(
+            config.heads, config.buckets, config.max_distance, causal=True, rngs=rngs
+        )
         self.layers = nnx.List([DecoderLayer(config, rngs) for _ in range(config.decoder_layers)])
         self.norm = RMSNorm(config)
 

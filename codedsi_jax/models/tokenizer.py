@@ -37,6 +37,10 @@ class Tokens:
     def lengths(self) -> np.ndarray:
         return np.diff(self.starts)
 
+    def take(self, numbers: np.ndarray) -> "Tokens":
+        flat = np.concatenate([self.flat[:0], *(self[number] for number in numbers)])
+        return Tokens(flat, np.append(0, np.cumsum(self.lengths[numbers])), self.truncated)
+
     def padded(self, numbers: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
         """Some of the texts, one a row, and the mask of their tokens."""
         index_BxL = self.starts[numbers, None] + np.arange(length)
@@ -86,6 +90,9 @@ class Tokenizer:
                 rows.append(np.array(opening + ids[:length] + self._closing, np.int32))
                 truncated += len(ids) > length
         return Tokens(np.concatenate(rows), np.cumsum([len(row) for row in rows]), truncated)
+
+    def decode(self, rows: list[list[int]]) -> list[str]:
+        return [text.strip() for text in self._backend.decode_batch(rows, skip_special_tokens=True)]
 
     @property
     def special_count(self) -> int:

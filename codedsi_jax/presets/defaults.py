@@ -12,7 +12,7 @@ def defaults() -> ConfigDict:
     config = ConfigDict(
         {
             "method": "dsi",
-            "model": "google-t5/t5-small",
+            "model": MINILM,
             "seed": 0,
             "corpus": {"strip_docs": False, "strip_comments": False, "tokens": False},
             "tfidf": {"keep_case": False},
@@ -51,11 +51,22 @@ def defaults() -> ConfigDict:
                 "branches": 10,
                 "group_size": 100,
             },
-            "dsi": {"schedule": "joint", "indexing_share": 0.5, "code_length": 32, "query_length": 64},
+            "pseudo": {"count": 12, "generator": "", "generator_prompt": "", "generated": 4},
+            "dsi": {
+                "decoder": "prefix",
+                "query_weight": 0.7,
+                "lexical_weight": 0.6,
+                "encoder_epochs": 0.0,
+                "distillation": 0.5,
+                "schedule": "joint",
+                "indexing_share": 0.5,
+                "code_length": 32,
+                "query_length": 64,
+            },
             "train": {
                 "steps": unset(int),
-                "epochs": 20.0,
-                "min_steps": 100,
+                "epochs": 0.0,
+                "min_steps": 0,
                 "batch_size": 32,
                 "learning_rate": 5e-4,
                 "head_learning_rate": 3e-3,
@@ -67,16 +78,33 @@ def defaults() -> ConfigDict:
                 "checkpoint_every": 200,
                 "validations": 10,
             },
-            "search": {"beams": 10, "dtype": "float32"},
+            "search": {"beams": 100, "dtype": "float32"},
         }
     )
     return config.lock()
+
+
+def dsi() -> ConfigDict:
+    """A warm start with lexical planning, and no training."""
+    config = defaults()
+    config.bm25.update(k1=2.0, b=0.85)
+    config.train.update(batch_size=256, head_learning_rate=1e-4, validations=5)
+    return config
+
+
+def thorough() -> ConfigDict:
+    config = dsi()
+    config.dsi.encoder_epochs, config.train.epochs = 3.0, 3.0
+    config.contrastive.update(similarity="cosine", temperature=0.05)
+    return config
 
 
 def paper() -> ConfigDict:
     """CodeDSI as published (Nadeem et al. 2022), in its Naive-int variant."""
     config = defaults()
     config.model = "Salesforce/codet5-base-multi-sum"
+    config.dsi.decoder, config.pseudo.count, config.search.beams = "t5", 0, 10
+    config.train.update(epochs=20.0, min_steps=100)
     config.corpus.strip_docs = True
     config.docids.encoder = "microsoft/codebert-base"
     return config
@@ -84,10 +112,8 @@ def paper() -> ConfigDict:
 
 def _dual_encoder(method: str) -> ConfigDict:
     config = defaults()
-    config.method, config.model = method, MINILM
-    config.train.update(
-        epochs=3.0, min_steps=0, batch_size=64, learning_rate=5e-5, dropout=0.1, validations=3
-    )
+    config.method = method
+    config.train.update(epochs=3.0, batch_size=64, learning_rate=5e-5, dropout=0.1, validations=3)
     return config
 
 
@@ -99,7 +125,8 @@ def _lexical(method: str) -> ConfigDict:
 
 # Each method has a preset of its own name.
 PRESETS: dict[str, Callable[[], ConfigDict]] = {
-    "dsi": defaults,
+    "dsi": dsi,
+    "thorough": thorough,
     "paper": paper,
     "dense": lambda: _dual_encoder("dense"),
     "hybrid": lambda: _dual_encoder("hybrid"),

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from codedsi_jax.dsi.model import RETRIEVAL_PREFIX, DocidT5, search
+from codedsi_jax.dsi.generative.model import RETRIEVAL_PREFIX, DocidT5, search
 from codedsi_jax.dsi.trie import NO_DOCUMENT, Trie
 from codedsi_jax.models.batches import by_length, map_batches, padded, round_length
 from codedsi_jax.models.state import for_inference, jit_method, load_parameters, save_parameters
@@ -51,23 +51,36 @@ class DocidRetriever:
         return document_QxK[:, :k], score_QxK[:, :k]
 
 
-def save(folder: Path, model: DocidT5, tokenizer: Tokenizer, trie: Trie, prefix: str) -> None:
-    described = {
-        "t5": dataclasses.asdict(model.encoder.config),
-        "symbols": len(model.head.inputs[...]),
-        "prefix": prefix,
-    }
-    (folder / "model.json").write_text(json.dumps(described, indent=1), encoding="ascii")
-    save_parameters(model, folder / "model.safetensors")
-    tokenizer.save(folder)
-    trie.save(folder / "trie.safetensors")
+@dataclasses.dataclass
+class Stored:
+    """What an index folder holds of the model."""
+
+    model: DocidT5
+    tokens: list[int]  # The token that each symbol started from.
+    tokenizer: Tokenizer
+    trie: Trie
+    prefix: str
+
+    def save(self, folder: Path) -> None:
+        described = {
+            "t5": dataclasses.asdict(self.model.encoder.config),
+            "tokens": self.tokens,
+            "prefix": self.prefix,
+        }
+        (folder / "model.json").write_text(json.dumps(described, indent=1), encoding="ascii")
+        save_parameters(self.model, folder / "model.safetensors")
+        self.tokenizer.save(folder)
+        self.trie.save(folder / "trie.safetensors")
+
+    @classmethod
+    def load(cls, folder: Path, dtype: str) -> "Stored":
+        described = json.loads((folder / "model.json").read_bytes())
+        t5, tokens = T5Config(**described["t5"] | {"dtype": dtype}), described["tokens"]
+        model = load_parameters(functools.partial(DocidT5, t5, len(tokens)), folder / "model.safetensors")
+        trie = Trie.load(folder / "trie.safetensors")
+        return cls(model, tokens, Tokenizer.load(folder, t5.vocabulary), trie, described["prefix"])
 
 
 def load(folder: Path, config: ConfigDict) -> DocidRetriever:
-    described = json.loads((folder / "model.json").read_bytes())
-    t5 = T5Config(**described["t5"] | {"dtype": config.search.dtype})
-    model = load_parameters(
-        functools.partial(DocidT5, t5, described["symbols"]), folder / "model.safetensors"
-    )
-    tokenizer, trie = Tokenizer.load(folder, t5.vocabulary), Trie.load(folder / "trie.safetensors")
-    return DocidRetriever(model, tokenizer, trie, config, described["prefix"])
+    stored = Stored.load(folder, config.search.dtype)
+    return DocidRetriever(stored.model, stored.tokenizer, stored.trie, config, stored.prefix)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from codedsi_jax.dsi.model import DocidT5
+from codedsi_jax.dsi.generative.model import DocidT5
 from codedsi_jax.dsi.trie import ROOT, Trie
 from codedsi_jax.models.layers import Dropout
 from codedsi_jax.models.tokenizer import Tokens
@@ -24,6 +24,12 @@ class Examples:
 
     tokens: Tokens
     documents: np.ndarray
+
+    def with_half_from(self, is_chosen_N: np.ndarray) -> "Examples":
+        """Repeats the chosen documents' examples until they are as many as the rest."""
+        chosen, rest = (np.flatnonzero(is_chosen_N[self.documents] == wanted) for wanted in (True, False))
+        numbers = np.append(rest, np.resize(chosen, max(len(rest), len(chosen))) if len(chosen) else chosen)
+        return Examples(self.tokens.take(numbers), self.documents[numbers])
 
 
 class Batch(NamedTuple):
@@ -59,14 +65,20 @@ class DocidTask:
     """Teacher-forced cross-entropy over the docid. With no queries, only indexing is trained."""
 
     def __init__(
-        self, code: Examples, queries: Examples, trie: Trie, config: ConfigDict, devices: int
+        self,
+        code: Examples,
+        queries: Examples,
+        trie: Trie,
+        config: ConfigDict,
+        devices: int,
+        steps: int | None = None,
     ) -> None:
         train, size = config.train, config.train.batch_size
         self._trie, self._node_NxT, self._dropout = trie, trie.paths(), train.dropout
         share = config.dsi.indexing_share if len(queries.tokens) else 1.0
         self.trains_queries = share < 1
         examples = len(code.tokens) * (share > 0) + len(queries.tokens) * (share < 1)
-        self.steps = step_count(train, examples)
+        self.steps = step_count(train, examples) if steps is None else steps
         self.vocabulary = np.union1d(code.tokens.flat, queries.tokens.flat)
 
         def phase(code_slots: int) -> _Phase:

@@ -50,6 +50,16 @@ class DocidT5(nnx.Module):
         model.head.outputs = nnx.Param(t5.head_DxV()[:, np.array(tokens)].T)
         return model
 
+    def with_symbols(self, old_tokens: list[int], tokens: list[int]) -> "DocidT5":
+        """Renumbers the symbols, in place. A new one reads as its token, and has no preferred output yet."""
+        row_V = np.array([old_tokens.index(token) if token in old_tokens else -1 for token in tokens])
+        is_known_Vx1, head = row_V[:, None] >= 0, self.head
+        head.inputs = nnx.Param(
+            jnp.where(is_known_Vx1, head.inputs[row_V], self.encoder.embed(jnp.array(tokens)))
+        )
+        head.outputs = nnx.Param(jnp.where(is_known_Vx1, head.outputs[row_V], head.outputs[...].mean(0)))
+        return self
+
 
 def search(
     model: DocidT5, trie: Trie, token_BxL: jax.Array, mask_BxL: jax.Array, *, width: int

@@ -1,0 +1,151 @@
+"""Builds and updates a generative index: assigns docids, trains on them, and checks that they were learnt."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from codedsi_jax.corpus.changes import Changes
+from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.corpus.seen import add_seen, read_seen
+from codedsi_jax.dsi.docids import END, to_symbols
+from codedsi_jax.dsi.generative import retriever
+from codedsi_jax.dsi.generative.model import INDEXING_PREFIX, RETRIEVAL_PREFIX, DocidT5
+from codedsi_jax.dsi.generative.names import assign, extend
+from codedsi_jax.dsi.generative.retriever import Stored
+from codedsi_jax.dsi.generative.task import DocidTask, Examples
+from codedsi_jax.dsi.generator import generate_queries
+from codedsi_jax.dsi.pseudo import Wording
+from codedsi_jax.dsi.trie import build_trie
+from codedsi_jax.models.files import model_folder
+from codedsi_jax.models.t5_import import load_t5
+from codedsi_jax.models.tokenizer import Tokenizer
+from codedsi_jax.training.loop import train
+from codedsi_jax.training.mesh import check_batch_size, make_mesh
+from codedsi_jax.training.trainer import step_count
+
+log = logging.getLogger(__name__)
+
+_DOCUMENTS_CHECKED = 2000
+_SHARE_LEARNT = 0.8  # Of the documents that the model can tell apart.
+
+
+def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> dict[str, Any]:
+    check_batch_size(config.train.batch_size, make_mesh())
+    pretrained = model_folder(config.model)
+    t5 = load_t5(pretrained, config.train.dtype)
+    tokenizer = Tokenizer.load(pretrained, t5.config.vocabulary)
+    names = assign(corpus, config, workdir)
+    names.save(folder, config)
+    symbol_NxT, tokens = to_symbols(
+        names.spelled(config), tokenizer, config.docids.tokens, t5.config.end_token
+    )
+    stored = Stored(DocidT5.from_t5(t5, tokens), tokens, tokenizer, build_trie(symbol_NxT), INDEXING_PREFIX)
+    del t5
+    parts = examples(corpus, tokenizer, config, generate_queries(corpus.documents, config, workdir))
+    return _train(stored, parts, None, corpus, config, folder, workdir)
+
+
+def update(
+    corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path, changes: Changes
+) -> dict[str, Any]:
+    """Goes on training. Half of the examples are new to the model; the rest replay what it knows."""
+    check_batch_size(config.train.batch_size, make_mesh())
+    old = Stored.load(changes.folder, config.train.dtype)
+    names = extend(corpus, config, workdir, changes)
+    names.save(folder, config)
+    symbol_NxT, tokens = to_symbols(
+        names.spelled(config), old.tokenizer, config.docids.tokens, old.tokens[END]
+    )
+    stored = Stored(
+        old.model.with_symbols(old.tokens, tokens), tokens, old.tokenizer, build_trie(symbol_NxT), old.prefix
+    )
+    # A kept document has more to learn if a new docid makes its path in the trie longer.
+    old_depth_N, depth_N = (np.count_nonzero(each.trie.paths(), axis=1) for each in (old, stored))
+    is_new_N = ~changes.is_kept_N | (depth_N > old_depth_N[changes.same_id_N])
+    add_seen(folder, keys=read_seen(changes.folder))
+    generated: list[list[str]] = [[] for _ in corpus.documents]
+    fresh = generate_queries([corpus.documents[number] for number in changes.to_encode], config, workdir)
+    for number, queries in zip(changes.to_encode, fresh, strict=True):
+        generated[number] = queries
+    code, asked = examples(corpus, stored.tokenizer, config, generated)
+    new = sum(int(is_new_N[part.documents].sum()) for part in (code, asked))
+    steps = step_count(config.train, 2 * new) if new else 0
+    parts = code.with_half_from(is_new_N), asked.with_half_from(is_new_N)
+    return _train(stored, parts, steps, corpus, config, folder, workdir)
+
+
+def _train(
+    stored: Stored,
+    parts: tuple[Examples, Examples],
+    steps: int | None,
+    corpus: Corpus,
+    config: ConfigDict,
+    folder: Path,
+    workdir: Path,
+) -> dict[str, Any]:
+    mesh, (code, queries) = make_mesh(), parts
+    unknown_share = stored.tokenizer.report_unknown(code.tokens)
+    task = DocidTask(code, queries, stored.trie, config, mesh.size, steps)
+    trained_queries = len(queries.tokens) if task.trains_queries and task.steps else 0
+    log.info("training on %d documents for %d steps", len(corpus.documents), task.steps)
+    if not len(queries.tokens):
+        log.warning("no document has a docstring, so the model learns no queries and will answer them poorly")
+    stored.model = train(stored.model, task, config, mesh, workdir)
+    if trained_queries:  # A model that never saw the retrieval task is asked in the way that it knows.
+        stored.prefix = RETRIEVAL_PREFIX
+        add_seen(folder, (document.docstring for document in corpus.documents if document.docstring))
+    stored.save(folder)
+    del stored.model
+    report = {"steps": task.steps, "unknown_token_share": unknown_share}
+    return report | _self_retrieval(retriever.load(folder, config), corpus, stored.tokenizer, config)
+
+
+def examples(
+    corpus: Corpus, tokenizer: Tokenizer, config: ConfigDict, generated: list[list[str]] | None = None
+) -> tuple[Examples, Examples]:
+    """The examples of the indexing task and of the retrieval task."""
+
+    def encode(texts: list[tuple[int, str]], length: int, prefix: str) -> Examples:
+        tokens = tokenizer.encode([text for _, text in texts], length, tokenizer.pieces([prefix])[0])
+        return Examples(tokens, np.array([number for number, _ in texts], int))
+
+    documents = list(enumerate(corpus.documents))
+    queries = [(number, each.docstring) for number, each in documents if each.docstring]
+    queries += [(number, text) for number, texts in enumerate(generated or []) for text in texts]
+    if count := config.pseudo.count:
+        queries += [
+            (n, text) for n, each in documents for text in Wording.of(each).queries(count, config.seed)
+        ]
+    code = encode(
+        [(number, each.code) for number, each in documents], config.dsi.code_length, INDEXING_PREFIX
+    )
+    return code, encode(queries, config.dsi.query_length, RETRIEVAL_PREFIX)
+
+
+def _self_retrieval(
+    stored: retriever.DocidRetriever, corpus: Corpus, tokenizer: Tokenizer, config: ConfigDict
+) -> dict[str, Any]:
+    """How many documents come first when their own code is the input."""
+    total = len(corpus.documents)
+    numbers = np.random.default_rng(config.seed).permutation(total)[:_DOCUMENTS_CHECKED]
+    texts = [corpus.documents[number].code for number in numbers]
+    tokens = tokenizer.encode(texts, config.dsi.code_length, tokenizer.pieces([INDEXING_PREFIX])[0])
+    found = int(np.sum(stored.search_tokens(tokens, 1)[0][:, 0] == numbers))
+    distinct = len({tokens[row].tobytes() for row in range(len(tokens))})
+    summary = f"{found} of {len(numbers)} documents" + (
+        f" (a sample of {total})" if total > len(numbers) else ""
+    )
+    log.info(
+        "%s retrieve their own docid: %.1f%%; chance is %.2g%%",
+        summary,
+        100 * found / len(numbers),
+        100 / total,
+    )
+    if distinct < len(numbers):
+        log.info("%d begin just as another does, for all of config.dsi.code_length", len(numbers) - distinct)
+    if found < _SHARE_LEARNT * distinct:
+        log.warning("the index was not learnt: train longer, with config.train.epochs or config.train.steps")
+    return {"self_retrieval": found / len(numbers), "self_retrieval_documents": len(numbers)}

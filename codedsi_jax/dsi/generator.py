@@ -1,0 +1,42 @@
+"""Pseudo-queries from a T5 that describes code, as in DSI-QG (Zhuang et al. 2022)."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from codedsi_jax.corpus.records import Document
+from codedsi_jax.models.batches import by_length, map_batches
+from codedsi_jax.models.files import model_folder
+from codedsi_jax.models.resume import in_slices
+from codedsi_jax.models.sampling import sample
+from codedsi_jax.models.state import for_inference, jit_method
+from codedsi_jax.models.t5_import import load_t5
+from codedsi_jax.models.tokenizer import Tokenizer
+from codedsi_jax.progress import Advance
+
+_CODE_LENGTH, _QUERY_LENGTH, _TOP_TOKENS = 240, 24, 10
+
+
+def generate_queries(documents: Sequence[Document], config: ConfigDict, workdir: Path) -> list[list[str]]:
+    """Each document's distinct generated queries; none if the config names no generator."""
+    settings = config.pseudo
+    if not settings.generator or not documents:
+        return [[] for _ in documents]
+    folder, dtype = model_folder(settings.generator), config.search.dtype
+    model = for_inference(load_t5(folder, dtype), dtype)
+    tokenizer = Tokenizer.load(folder, model.config.vocabulary)
+    sizes = {"count": settings.generated, "length": _QUERY_LENGTH, "top": _TOP_TOKENS}
+    jitted = functools.partial(jit_method(model, sample, *sizes), jax.random.key(config.seed), **sizes)
+    rows = 8 if jax.default_backend() == "cpu" else 128
+
+    def generate(texts: Sequence[str], advance: Advance) -> np.ndarray:
+        tokens = tokenizer.encode(texts, _CODE_LENGTH)
+        return map_batches(jitted, len(texts), by_length(tokens, rows), advance)
+
+    texts = [settings.generator_prompt + document.code for document in documents]
+    token_NxKxT = in_slices(generate, texts, "generating queries", workdir / "generated")
+    return [list(dict.fromkeys(filter(None, tokenizer.decode(each.tolist())))) for each in token_NxKxT]

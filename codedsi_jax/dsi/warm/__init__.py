@@ -1,0 +1,1 @@
+"""The decoder `prefix`: one output embedding for each docid prefix, started from a retrieval encoder."""

@@ -1,0 +1,34 @@
+"""The beam search of the decoder `prefix`."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from codedsi_jax.dsi.beam import Beams, beam_search
+from codedsi_jax.dsi.trie import Trie
+
+
+class Decoder(NamedTuple):
+    trie: Trie
+    vector_MxD: jax.Array
+    path_NxT: jax.Array
+
+
+@functools.partial(jax.jit, static_argnames="width")
+def search(
+    decoder: Decoder, query_BxD: jax.Array, planned_BxP: jax.Array, bonus_BxP: jax.Array, *, width: int
+) -> tuple[jax.Array, jax.Array]:
+    """A prefix scores its embedding's product with the query, plus the best planned bonus below it.
+
+    There is no softmax and no sum along the path, so scores compare across the beam and across depths.
+    """
+    path_BxPxT = decoder.path_NxT[planned_BxP]
+
+    def scorer(beams: Beams, child_BxKxC: jax.Array, _: jax.Array) -> tuple[jax.Array, tuple[()]]:
+        dense_BxKxC = jnp.sum(decoder.vector_MxD[child_BxKxC] * query_BxD[:, None, None], axis=-1)
+        is_below_BxKxCxP = child_BxKxC[..., None] == path_BxPxT[:, None, None, :, beams.position]
+        return dense_BxKxC + jnp.where(is_below_BxKxCxP, bonus_BxP[:, None, None], 0).max(-1), ()
+
+    return beam_search(scorer, (), decoder.trie, len(query_BxD), width)

@@ -1,0 +1,55 @@
+"""Lexical planning (after PAG, Zeng et al. 2024): word matches tell the beam where to go."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from codedsi_jax.corpus.records import Document
+from codedsi_jax.dense.validation import has_separate_docstring
+from codedsi_jax.dsi.pseudo import name_words
+from codedsi_jax.lexical.postings import Postings, bm25_weights
+from codedsi_jax.lexical.retriever import top_k
+from codedsi_jax.lexical.words import stems
+
+_NAME_REPEATS = 4
+
+
+def plan_postings(documents: Sequence[Document], config: ConfigDict) -> Postings:
+    """BM25 over the code, its scope, its docstring, and its name several times over."""
+
+    def terms(document: Document) -> list[str]:
+        name, scope = name_words(document)
+        docstring = document.docstring if has_separate_docstring(document) else ""
+        return stems(" ".join([document.code, docstring or "", *scope, *name * _NAME_REPEATS]))
+
+    weigh = functools.partial(bm25_weights, k1=config.bm25.k1, b=config.bm25.b)
+    return Postings.build(map(terms, documents), weigh).heaviest_first()
+
+
+@dataclasses.dataclass(frozen=True)
+class Planner:
+    postings: Postings
+    weight: float
+    size: int = 256  # Documents in a plan.
+    depth: int = 4096  # Postings read for each word: its heaviest.
+
+    def plan(self, queries: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's best-matching documents [Q, size], and what they add to a score. Spare places add 0.
+
+        Dividing by the root of the best score lets longer queries lean on their words, but not without bound.
+        """
+        document_QxP, bonus_QxP = (
+            np.zeros((len(queries), self.size), np.int32),
+            np.zeros((len(queries), self.size), np.float32),
+        )
+        for row, query in enumerate(queries):
+            documents, scores = self.postings.leading_scores(stems(query), self.depth)
+            if len(best := top_k(scores, self.size + 1)):
+                floor = scores[best[-1]] if len(best) > self.size else 0  # Stands for all that are left out.
+                best = best[: self.size]
+                document_QxP[row, : len(best)] = documents[best]
+                bonus_QxP[row, : len(best)] = self.weight * (scores[best] - floor) / np.sqrt(scores[best[0]])
+        return document_QxP, bonus_QxP

@@ -1,0 +1,53 @@
+"""Searches a tree of prefix embeddings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from codedsi_jax.dense.retriever import stored_embedder
+from codedsi_jax.dense.top_k import joined, query_batches
+from codedsi_jax.dsi.warm.model import Decoder, search
+from codedsi_jax.dsi.warm.planning import Planner
+from codedsi_jax.dsi.warm.tree import Tree
+from codedsi_jax.lexical.postings import Postings
+from codedsi_jax.models.embedder import Embedder
+
+_BEAMS_AT_ONCE = 2048
+
+
+class TreeSearch:
+    """Everything that follows the encoding of a query."""
+
+    def __init__(self, tree: Tree, postings: Postings, config: ConfigDict) -> None:
+        self._decoder = Decoder(*jax.device_put((tree.trie, tree.vector_MxD, tree.path_NxT)))
+        self._documents, self._spread, self._beams = len(tree.docids), tree.spread, config.search.beams
+        self.planner = Planner(postings, config.dsi.lexical_weight)
+
+    def __call__(
+        self, queries: Sequence[str], query_QxD: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        width = min(max(self._beams, k), self._documents)
+        inputs = (query_QxD / np.float32(self._spread), *self.planner.plan(queries))
+        batches = query_batches(np.arange(len(queries)), max(_BEAMS_AT_ONCE // width, 1))
+        parts = [
+            search(self._decoder, *(each[numbers] for each in inputs), width=width) for numbers in batches
+        ]
+        document_QxK, score_QxK = joined(parts, len(queries))
+        return document_QxK[:, :k], score_QxK[:, :k]
+
+
+class TreeRetriever:
+    def __init__(self, embedder: Embedder, tree_search: TreeSearch) -> None:
+        self._embedder, self._search = embedder, tree_search
+
+    def search(self, queries: Sequence[str], k: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._search(queries, self._embedder.embed(queries, "query"), k)
+
+
+def load(folder: Path, config: ConfigDict) -> TreeRetriever:
+    return TreeRetriever(
+        stored_embedder(folder, config), TreeSearch(Tree.load(folder), Postings.load(folder), config)
+    )

@@ -1,0 +1,32 @@
+"""The warm start: a whole index from an encoder, before any training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from codedsi_jax.corpus.records import Document
+from codedsi_jax.dsi.pseudo import Wording
+from codedsi_jax.dsi.warm.growth import cluster
+from codedsi_jax.dsi.warm.leaves import leaf_vectors
+from codedsi_jax.dsi.warm.tree import Tree
+from codedsi_jax.models.embedder import Embedder
+
+PROBES = 128
+
+
+def warm_tree(
+    embedder: Embedder,
+    documents: Sequence[Document],
+    generated: list[list[str]],
+    config: ConfigDict,
+    workdir: Path,
+) -> Tree:
+    leaf_NxD = leaf_vectors(embedder, documents, generated, config, workdir)
+    return Tree.over(cluster(leaf_NxD, config.seed), leaf_NxD, probes(embedder, documents))
+
+
+def probes(embedder: Embedder, documents: Sequence[Document]) -> np.ndarray:
+    sample = documents[:: -(-len(documents) // PROBES)]
+    return embedder.embed([Wording.of(document).title or document.code[:100] for document in sample], "query")

@@ -1,0 +1,90 @@
+"""Trains the prefix embeddings to rank, at every depth, against the beam's own mistakes."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from ml_collections import ConfigDict
+
+from codedsi_jax.dsi.warm.retriever import TreeSearch
+from codedsi_jax.dsi.warm.tree import Tree
+from codedsi_jax.models.layers import Frozen
+from codedsi_jax.training.packing import Strata
+from codedsi_jax.training.trainer import step_count
+
+_NEGATIVES = 15
+
+
+class PrefixEmbeddings(nnx.Module):
+    """The warm start, and a correction that starts from zero and learns at the head's rate."""
+
+    def __init__(self, vector_MxD: np.ndarray) -> None:
+        self.start = Frozen(jnp.asarray(vector_MxD))
+        self.head = nnx.Dict(learnt=nnx.Param(jnp.zeros(vector_MxD.shape)))
+
+    def __call__(self, node: jax.Array) -> jax.Array:
+        return self.start[...][node] + self.head.learnt[...][node]
+
+
+class Batch(NamedTuple):
+    """Of a query's C candidates, the first is right."""
+
+    query_BxD: np.ndarray
+    path_BxCxT: np.ndarray
+    bonus_BxC: np.ndarray
+
+
+def prefix_loss(score_BxCxT: jax.Array, path_BxCxT: jax.Array, target_BxC: jax.Array) -> jax.Array:
+    """Cross-entropy among the candidates' distinct prefixes, averaged over depths.
+
+    After RIPOR (Zeng et al. 2024). A prefix's target is the sum of those of the candidates below it.
+    """
+    copies_BxCxT = (path_BxCxT[:, :, None] == path_BxCxT[:, None]).sum(2)
+    logprob_BxCxT = score_BxCxT - jax.nn.logsumexp(score_BxCxT - jnp.log(copies_BxCxT), axis=1, keepdims=True)
+    return -(target_BxC[..., None] * logprob_BxCxT).sum(1).mean()
+
+
+class PrefixTask:
+    vocabulary = np.zeros(0, int)  # The encoder is frozen, so queries come as vectors.
+
+    def __init__(
+        self,
+        tree: Tree,
+        search: TreeSearch,
+        queries: list[str],
+        query_QxD: np.ndarray,
+        owner_Q: np.ndarray,
+        config: ConfigDict,
+    ) -> None:
+        """Query `q` should find document `owner_Q[q]`. The others that the beam finds are its negatives."""
+        found_QxC = search(queries, query_QxD, min(_NEGATIVES + 1, len(tree.docids)))[0]
+        others_QxC = np.argsort(found_QxC == owner_Q[:, None], axis=1, kind="stable")[:, :-1]
+        self._candidate_QxC = np.column_stack([owner_Q, np.take_along_axis(found_QxC, others_QxC, axis=1)])
+        self._queries, self._query_QxD = queries, query_QxD / np.float32(tree.spread)
+        self._path_NxT, self._planner, self._distillation = (
+            tree.path_NxT,
+            search.planner,
+            config.dsi.distillation,
+        )
+        self._strata = Strata(np.zeros(len(queries)), config.train.batch_size, [config.seed])
+        self.steps = step_count(config.train, len(queries))
+
+    def batch(self, step: int) -> Batch:
+        numbers = self._strata.draw(step)
+        candidate_BxC = self._candidate_QxC[numbers]
+        planned_BxP, bonus_BxP = self._planner.plan([self._queries[number] for number in numbers])
+        bonus_BxC = np.where(candidate_BxC[..., None] == planned_BxP[:, None], bonus_BxP[:, None], 0).max(-1)
+        return Batch(self._query_QxD[numbers], self._path_NxT[candidate_BxC], bonus_BxC)
+
+    def loss(self, model: PrefixEmbeddings, batch: Batch, key: jax.Array) -> jax.Array:
+        """The teacher is the untrained hybrid of dense and lexical scores, over whole documents."""
+        query_BxD, path_BxCxT, bonus_BxC = map(jnp.asarray, batch)
+        shares_BxCxCxT = path_BxCxT[:, :, None] == path_BxCxT[:, None]
+        bonus_BxCxT = jnp.where(shares_BxCxCxT, bonus_BxC[:, None, :, None], 0).max(2)
+        score_BxCxT = jnp.sum(model(path_BxCxT) * query_BxD[:, None, None], axis=-1) + bonus_BxCxT
+        teacher_BxC = jnp.sum(model.start[...][path_BxCxT[..., -1]] * query_BxD[:, None], axis=-1) + bonus_BxC
+        label_C = jnp.arange(bonus_BxC.shape[1]) == 0
+        target_BxC = (1 - self._distillation) * label_C + self._distillation * jax.nn.softmax(teacher_BxC)
+        return prefix_loss(score_BxCxT, path_BxCxT, target_BxC)

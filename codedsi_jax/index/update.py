@@ -1,0 +1,68 @@
+"""Brings an index up to date with its source."""
+
+import logging
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from codedsi_jax.corpus.changes import NEW, Changes
+from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.errors import EmptyCorpusError, InputError
+from codedsi_jax.index import folder, methods
+from codedsi_jax.index.build import Source, prepare
+from codedsi_jax.index.documents import DOCUMENTS, as_lines, read_stored, write_stored
+from codedsi_jax.index.manifest import Manifest, checksums, digest, read_manifest
+from codedsi_jax.index.search import Index, open_index
+
+log = logging.getLogger(__name__)
+
+
+def update_index(source: Source, index: str | os.PathLike[str], *, force: bool = False) -> Index:
+    """Makes the index in the folder `index` hold just what `source` now holds, and opens it.
+
+    Only what changed is encoded. Removing more than half of the documents needs `force`.
+    The old index stays usable until the new one is whole, and updates of one folder take turns.
+    """
+    write_update(source, Path(index), force)
+    return open_index(index)
+
+
+def write_update(source: Source, out: Path, force: bool) -> None:
+    read_manifest(out)
+    with folder.draft(out) as draft:
+        manifest = read_manifest(out)  # Again: another update may have had its turn first.
+        manifest.verify(out)
+        data, config = out / manifest.data_folder, manifest.loaded_config()
+        try:
+            corpus = prepare(source, config)
+        except EmptyCorpusError as error:
+            if not force:
+                raise InputError(f"{error}; to empty the index, pass --force") from None
+            corpus = Corpus([], [])
+        old, lines = read_stored(data), as_lines(corpus.documents)
+        changes = Changes.between(old, corpus.documents, data, manifest.report)
+        added, kept = int(np.sum(changes.same_id_N == NEW)), int(np.sum(changes.is_kept_N))
+        removed = len(old) - (len(lines) - added)
+        lost = len(old) - len({*changes.same_id_N.tolist(), *changes.same_content_N.tolist()} - {NEW})
+        if 2 * lost > len(old) and not force:
+            raise InputError(
+                f"{out}: the update would remove {lost} of {len(old)} documents; if so, pass --force"
+            )
+        if corpus.documents == old:
+            log.info("%s is up to date", out)
+            return
+        if (
+            kept == len(old) == len(lines) or not lines
+        ):  # The method's files hold, or there is nothing to search.
+            shutil.copytree(data, draft.staging, ignore=shutil.ignore_patterns(DOCUMENTS), dirs_exist_ok=True)
+            report = manifest.report
+        else:
+            workdir = draft.workdir(digest([manifest.fingerprint, lines]))
+            report = methods.builder(config).update(corpus, config, draft.staging, workdir, changes)
+        write_stored(draft.staging, lines)
+        draft.publish(Manifest(manifest.method, config.to_dict(), report, checksums(draft.staging)))
+    log.info(
+        "%s: %d added, %d changed, %d removed, %d kept", out, added, len(lines) - added - kept, removed, kept
+    )

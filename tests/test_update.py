@@ -1,0 +1,130 @@
+"""`codedsi update`, for every method."""
+
+import dataclasses
+import json
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from helpers import DOCUMENTS, command, environment, ids, shell, write_corpus
+
+from codedsi_jax import Document, build_index, open_index, update_index
+from codedsi_jax.models.embedder import Embedder
+
+CHANGED = dataclasses.replace(DOCUMENTS[2], code="def parse_table(rows):\n    return split(rows)")
+MOVED = dataclasses.replace(DOCUMENTS[3], id="elsewhere")
+BEFORE, AFTER = DOCUMENTS[:20], [CHANGED, MOVED, *DOCUMENTS[4:]]
+PAPER = {"train.learning_rate": 5e-3, "train.head_learning_rate": 2e-2, "train.batch_size": 16}
+
+
+def docids(folder):
+    stored = json.loads(next(folder.glob("data-*/docids.json")).read_text())
+    return dict(zip((each.id for each in open_index(folder)), stored, strict=True))
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    texts, embed = [], Embedder.embed_documents
+    monkeypatch.setattr(
+        Embedder, "embed_documents", lambda self, code, *rest: texts.extend(code) or embed(self, code, *rest)
+    )
+    return texts
+
+
+@pytest.mark.parametrize("method", ["tfidf", "bm25", "dense", "hybrid", "dsi"])
+def test_an_update_ranks_as_a_rebuild_and_encodes_only_what_changed(codebert, tmp_path, encoded, method):
+    # A tree keeps its probes, which set the scale between its two terms. Without one term, order is exact.
+    options = {"method": method, "overrides": {"model": codebert, "dsi.lexical_weight": 0}}
+    rebuilt = build_index(AFTER, tmp_path / "rebuilt", **options)
+    build_index(BEFORE, tmp_path / "index", **options)
+    encoded.clear()
+    updated = update_index(AFTER, tmp_path / "index")
+    assert list(updated) == list(rebuilt)
+    for query in ("parse the json", "def merge_socket(value):", "return split(rows)"):
+        assert ids(updated.search(query, 30)) == ids(rebuilt.search(query, 30))
+    if method not in ("tfidf", "bm25"):
+        assert sorted(encoded) == sorted(each.code for each in [CHANGED, *DOCUMENTS[20:]])
+
+
+def test_a_tree_keeps_its_other_docids(codebert, tmp_path):
+    build_index(BEFORE, tmp_path, overrides={"model": codebert, "dsi.lexical_weight": 10})
+    before = docids(tmp_path)
+    index = update_index(AFTER, tmp_path)
+    assert all(docids(tmp_path)[each.id] == before[each.id] for each in DOCUMENTS[4:20])
+    assert ids(index.search("merge the socket", 1)) == ["merge_socket"]
+    assert index.has_seen(DOCUMENTS[-1].docstring)
+
+
+def test_a_paper_index_learns_the_new_and_remembers_the_old(codet5, tmp_path):
+    build_index(BEFORE, tmp_path, config="paper", overrides=PAPER | {"model": codet5, "train.steps": 300})
+    before = docids(tmp_path)
+    index = update_index(DOCUMENTS[2:], tmp_path)
+    after = docids(tmp_path)
+    assert all(after[each.id] == before[each.id] for each in DOCUMENTS[2:20])
+    assert set(before.values()).isdisjoint(after[each.id] for each in DOCUMENTS[20:])
+    rankings = index.search_many([each.docstring for each in DOCUMENTS[2:]], 30)
+    assert [hits[0].document for hits in rankings] == DOCUMENTS[2:]
+    assert set(ids(rankings[0])) == {each.id for each in DOCUMENTS[2:]}
+
+
+def test_clustered_docids_grow_beside_their_neighbours(codet5, codebert, tmp_path):
+    clustered = {"kind": "clustered", "encoder": codebert, "group_size": 8, "branches": 3}
+    overrides = {"model": codet5, "docids": clustered, "train.steps": 0}
+    build_index(BEFORE, tmp_path, config="paper", overrides=overrides)
+    before = docids(tmp_path)
+    update_index([*BEFORE, dataclasses.replace(BEFORE[5], id="copy")], tmp_path)
+    after = docids(tmp_path)
+    assert after.pop("copy").startswith(before[BEFORE[5].id][:-1])
+    assert after == before
+
+
+def test_lines_that_moved_need_no_model(codebert, tmp_path, encoded):
+    build_index(BEFORE, tmp_path, overrides={"model": codebert})
+    encoded.clear()
+    index = update_index([dataclasses.replace(each, start_line=7) for each in BEFORE], tmp_path)
+    assert index.search("sort")[0].document.start_line == 7
+    assert encoded == []
+
+
+@pytest.mark.parametrize("method", ["bm25", "hybrid", "dsi"])
+@pytest.mark.parametrize("left", [0, 3])
+def test_removing_most_needs_a_flag(cli, corpus, codebert, tmp_path, method, left):
+    out, fewer = tmp_path / "index", write_corpus(tmp_path / "fewer.jsonl", DOCUMENTS[:left])
+    cli("index", corpus, "--out", out, "--method", method, f"--config.model={codebert}").ok()
+    cli("update", fewer, "--index", out).refused("--force")
+    assert len(open_index(out)) == len(DOCUMENTS)
+    cli("update", fewer, "--index", out, "--force").ok()
+    assert len(cli("search", "parse", "--index", out, "--json").json()) == left
+    assert f"{len(DOCUMENTS) - left} added" in cli("update", corpus, "--index", out).ok().err
+    assert "up to date" in cli("update", corpus, "--index", out).ok().err
+    assert len(open_index(out).search("value", 30)) == len(DOCUMENTS)
+
+
+def test_a_folder_that_is_no_index(cli, corpus, tmp_path):
+    cli("update", corpus, "--index", tmp_path / "absent").refused("absent", "not an index")
+    assert not (tmp_path / "absent").exists()
+
+
+def test_updates_take_turns_and_readers_see_a_whole_index(tmp_path):
+    build_index(BEFORE, tmp_path, method="bm25")
+    states = [[*BEFORE, Document(f"new{number}", "def fresh(): pass")] for number in range(20)]
+    with ThreadPoolExecutor(2) as pool:
+        updates = [pool.submit(update_index, state, tmp_path) for state in states]
+        while not updates[-1].done():
+            index = open_index(tmp_path)
+            assert len(index.search("fresh")) == len(index) - len(BEFORE)
+    assert {len(update.result()) for update in updates} == {len(BEFORE) + 1}
+
+
+def test_a_killed_update_leaves_the_old_index(corpus, codebert, tmp_path):
+    out = tmp_path / "index"
+    before = build_index(BEFORE, out, overrides={"model": codebert}).search("merge the socket")
+    arguments = ["update", corpus, "--index", out]
+    with subprocess.Popen(command(*arguments), env=environment(), stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not list(out.glob(".codedsi-work/job-*")):
+            time.sleep(0.01)
+        process.kill()
+    assert open_index(out).search("merge the socket") == before
+    shell(*arguments).ok()
+    assert len(open_index(out)) == len(DOCUMENTS)
