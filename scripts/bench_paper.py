@@ -3,10 +3,9 @@
 import os
 
 import measure
-from corpora import hold_out, queries_of, standard_library
+from corpora import hold_out, queries_of, standard_library, write_corpus
 
 from codedsi_jax import build_index, evaluate, open_index
-from codedsi_jax.corpus.records import as_line, as_row
 
 
 def main() -> None:
@@ -14,7 +13,7 @@ def main() -> None:
     documents = standard_library(200)
     seen, unseen = documents[:160], documents[160:]
     corpus, out, cache = (measure.SCRATCH / name for name in ("corpus.jsonl", "index", "compiled"))
-    corpus.write_text("".join(as_line(as_row(document)) for document in seen + hold_out(unseen)))
+    write_corpus(corpus, seen + hold_out(unseen))
     model = measure.model_path(options.model, [document.code for document in documents])
 
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)

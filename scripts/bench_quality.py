@@ -1,36 +1,59 @@
-"""Held-out retrieval figures on 1,000 functions of CodeSearchNet's Ruby."""
+"""Held-out figures of each method, on CodeSearchNet's Ruby and on recent Python packages."""
 
-import argparse
+import dataclasses
+import functools
 from pathlib import Path
+from typing import Any
 
-import measure
-from corpora import hold_out, queries_of, ruby_1k
+from corpora import TEST_PACKAGES, VALIDATION_PACKAGES, package, ruby_1k, sample
+from trials import Trials, parser
 
-from codedsi_jax import build_index, evaluate
+from codedsi_jax import Document
 
-E5 = "intfloat/e5-small-v2"
+E5 = {"model": "intfloat/e5-small-v2"}
 ROWS = {
     "TF-IDF": ("tfidf", {}),
-    "TF-IDF, case kept": ("tfidf", {"tfidf.keep_case": True}),
     "BM25": ("bm25", {}),
-    "Dense, MiniLM": ("dense", {}),
-    "Hybrid, MiniLM": ("hybrid", {}),
-    "Dense, e5": ("dense", {"model": E5}),
-    "Hybrid, e5": ("hybrid", {"model": E5}),
+    "Dense": ("dense", {}),
+    "Hybrid": ("hybrid", {}),
+    "DSI": ("dsi", {}),
+    "DSI, given no names": ("dsi", {}),
+    "Dense, e5": ("dense", E5),
+    "Hybrid, e5": ("hybrid", E5),
+    "DSI, e5": ("dsi", E5),
+    "Thorough": ("thorough", {}),
+    "Thorough, untrained": ("thorough", {"train.steps": 0, "dsi.encoder_epochs": 0}),
 }
 
 
+def measure_row(trials: Trials, documents: list[Document], name: str) -> dict[str, Any]:
+    preset, overrides = ROWS[name]
+    if name == "Thorough":
+        return trials.timed(documents, preset) | trials.scores(documents)
+    if name.endswith("no names"):  # The baselines read the code alone, so they never learn a method's class.
+        documents = [dataclasses.replace(each, name=None) for each in documents]
+    trials.build(documents, preset, overrides)
+    return trials.scores(documents)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("split", type=Path, help="Ruby's test.jsonl, or valid.jsonl to choose settings on")
-    documents = ruby_1k(parser.parse_args().split)
-    print("| Method | Hits@1 | Hits@10 | MRR |\n|---|---|---|---|")
-    for name, (preset, overrides) in ROWS.items():
-        index = build_index(
-            hold_out(documents), measure.SCRATCH / "index", config=preset, overrides=overrides
-        )
-        result = evaluate(index, queries_of(documents))
-        print(f"| {name} |", *(f"{100 * result[key]:.1f} |" for key in ("hits@1", "hits@10", "mrr")))
+    arguments = parser(__doc__)
+    arguments.add_argument("ruby", type=Path, help="the folder with Ruby's test.jsonl and valid.jsonl")
+    arguments.add_argument("--validation", action="store_true", help="the corpora to choose settings on")
+    arguments.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    options = arguments.parse_args()
+    split, packages = ("valid", VALIDATION_PACKAGES) if options.validation else ("test", TEST_PACKAGES)
+    corpora = {f"Ruby {split}": ruby_1k(options.ruby / f"{split}.jsonl")}
+    corpora |= {each: sample(package(each))[:1000] for each in packages}
+    trials = Trials(options.out)
+    print("| Hits@1 / Hits@10 / MRR |", *(f"{name}, pool {len(each)} |" for name, each in corpora.items()))
+    for row in options.rows:
+        cells = []
+        for name, documents in corpora.items():
+            result = trials.get(f"{row} on {name}", functools.partial(measure_row, trials, documents, row))
+            cells.append(" / ".join(f"{result[key]:.1f}" for key in ("hits@1", "hits@10", "mrr")))
+            cells[-1] += f" ({result['seconds'] / 60:.0f} min)" if "seconds" in result else ""
+        print(f"| {row} |", *(f"{cell} |" for cell in cells), flush=True)
 
 
 if __name__ == "__main__":

@@ -6,24 +6,25 @@ Writes table.md and plot.png. Run it again to resume.
 import argparse
 import functools
 import json
+import random
 import shutil
 import statistics
 from pathlib import Path
 from typing import Any
 
 import measure  # noqa: F401  # isort: skip  Sets the process up before JAX is imported.
+from corpora import write_corpus
 from matplotlib.figure import Figure
 from results import Results
 
 from codedsi_jax import Document, load_config
-from codedsi_jax.corpus.records import as_line, as_row
 from codedsi_jax.dense.pairs import load_pairs
 from codedsi_jax.dense.retriever import configured_embedder
 from codedsi_jax.dense.train import train_encoder
 
 SEEDS = (1234, 12345, 123456)
 SETTINGS = {
-    "train": {"epochs": 1, "learning_rate": 1e-4, "validations": 1},
+    "train": {"epochs": 1, "batch_size": 32, "learning_rate": 1e-4, "validations": 1, "dtype": "float32"},
     "encoder": {"query_length": 32, "code_length": 48},
 }
 METHODS = {
@@ -40,17 +41,19 @@ METHODS = {
 }
 
 
-def write_splits(conala: Path, folder: Path) -> dict[str, Path]:
+def write_splits(conala: Path, folder: Path, pairs: int) -> dict[str, Path]:
     """A query is the question as it was asked. The rewritten intent quotes the code, which makes it too easy.
 
     A question can have several answers; a held-out query keeps its first, so that one document is right.
     """
     rows = {split: json.loads((conala / f"conala-{split}.json").read_bytes()) for split in ("train", "test")}
     first = {split: list({row["intent"]: row for row in each[::-1]}.values()) for split, each in rows.items()}
-    rows |= {"valid": first["train"][::8], "test": first["test"]}
+    rows |= {"valid": first["train"][::32], "test": first["test"]}
+    held_out = {row["intent"] for row in rows["valid"] + rows["test"]}
+    rows["train"] = random.Random(0).sample([r for r in rows["train"] if r["intent"] not in held_out], pairs)
     for split, each in rows.items():
         documents = (Document(str(n), row["snippet"], docstring=row["intent"]) for n, row in enumerate(each))
-        (folder / f"{split}.jsonl").write_text("".join(as_line(as_row(document)) for document in documents))
+        write_corpus(folder / f"{split}.jsonl", documents)
     return {f"data.{split}": folder / f"{split}.jsonl" for split in rows}
 
 
@@ -87,9 +90,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("conala", type=Path, help="the folder with conala-train.json and conala-test.json")
     parser.add_argument("--out", type=Path, default=Path("runs/contrastive"))
+    parser.add_argument("--pairs", type=int, default=512, help="to train on; CoNaLa has about 2,000")
     options = parser.parse_args()
     results, out = Results(options.out), options.out
-    settings = SETTINGS | write_splits(options.conala, out)
+    settings = SETTINGS | write_splits(options.conala, out, options.pairs)
     mrr: dict[str, list[float]] = {name: [] for name in METHODS}
     for seed in SEEDS:
         for number, (name, overrides) in enumerate(METHODS.items()):

@@ -4,14 +4,24 @@ import dataclasses
 import json
 import random
 import re
+import subprocess
+import sys
 import sysconfig
+import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from codedsi_jax import Document, Query
 from codedsi_jax.corpus.extract import extract_functions
 from codedsi_jax.corpus.files import read_source
 from codedsi_jax.corpus.languages import PYTHON
+from codedsi_jax.corpus.records import as_line, as_row
 from codedsi_jax.corpus.strip import strip
+
+TEST_PACKAGES = ("textual==0.89.1", "litestar==2.13.0")
+VALIDATION_PACKAGES = ("langchain-community==0.3.13", "pennylane==0.39.0")  # Settings are chosen on these.
+
+_WHEELS = Path.home() / ".cache" / "codedsi" / "wheels"
 
 
 def standard_library(count: int) -> list[Document]:
@@ -21,8 +31,25 @@ def standard_library(count: int) -> list[Document]:
     return strip(sample(documents, count), docs=True, comments=False)
 
 
-def sample(documents: list[Document], count: int) -> list[Document]:
-    """Takes functions of three lines or more, with a description of their own, much as CodeSearchNet does."""
+def package(requirement: str) -> list[Document]:
+    """Every function in the wheel of `name==version`, without its docstring. Nothing of it is run."""
+    folder = _WHEELS / requirement
+    if not list(folder.glob("*.whl")):
+        options = ["--quiet", "--no-deps", "--only-binary", ":all:", "--dest", folder]
+        subprocess.run([sys.executable, "-m", "pip", "download", *options, requirement], check=True)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        names = sorted(name for name in wheel.namelist() if name.endswith(".py"))
+        found = [
+            each for name in names for each in extract_functions(wheel.read(name).decode(), PYTHON, name)
+        ]
+    return strip(found, docs=True, comments=False)
+
+
+def sample(documents: list[Document], count: int | None = None) -> list[Document]:
+    """Takes functions of three lines or more, with a description of their own, much as CodeSearchNet does.
+
+    With no `count`, all of them, shuffled.
+    """
     usable = {
         document.docstring: document
         for document in documents
@@ -31,6 +58,7 @@ def sample(documents: list[Document], count: int) -> list[Document]:
         and not re.search(r"(^|[\W_])test|Test", document.id)
         and not (document.name or "").endswith("__")
     }
+    count = len(usable) if count is None else count
     if len(usable) < count:
         raise SystemExit(f"only {len(usable)} documented functions were found, and {count} are needed")
     return random.Random(0).sample(list(usable.values()), count)
@@ -44,6 +72,11 @@ def ruby_1k(path: Path) -> list[Document]:
         Document(row["url"], " ".join(row["code_tokens"]), docstring=" ".join(row["docstring_tokens"]))
         for row in rows[:1000]
     ]
+
+
+def write_corpus(path: Path, documents: Iterable[Document]) -> Path:
+    path.write_text("".join(as_line(as_row(document)) for document in documents), encoding="ascii")
+    return path
 
 
 def queries_of(documents: list[Document]) -> list[Query]:

@@ -1,4 +1,4 @@
-"""Trains a CodeDSI on functions of Python's standard library, and searches them."""
+"""Builds a DSI over functions of Python's standard library, and searches it with queries it has not seen."""
 
 import logging
 import tempfile
@@ -13,17 +13,22 @@ from codedsi_jax.cli.search import format_hit
 def main() -> None:
     restart_with_huge_pages()
     set_up_process()
-    documents = standard_library(120)
-    seen, unseen = documents[:100], documents[100:]
-    with tempfile.TemporaryDirectory() as folder:
-        index = build_index(seen + hold_out(unseen), folder, overrides={"train.steps": 200})
-    logging.disable(logging.INFO)
-    for kind, queries in (("seen in training", queries_of(seen)), ("held out", queries_of(unseen))):
-        for query in queries[:2]:
-            print(f"\nQuery ({kind}): {query.text}\nAnswer: {query.relevant[0]}\n")
+    documents = standard_library(1000)
+    queries, rows = queries_of(documents), []
+    for method in ("dsi", "hybrid", "dense", "bm25", "tfidf"):
+        with tempfile.TemporaryDirectory() as folder:
+            index = build_index(hold_out(documents), folder, method=method)
+        logging.disable(logging.INFO)
+        for query in queries[:3] if method == "dsi" else ():
+            print(f"\nQuery (held out): {query.text}\nAnswer: {query.relevant[0]}\n")
             print("\n".join(format_hit(rank, hit) for rank, hit in enumerate(index.search(query.text, 3), 1)))
-        hits = evaluate(index, queries, k=10)["hits@1"]
-        print(f"\nHits@1 on {len(queries)} queries {kind}, among {len(index)} functions: {hits:.0%}")
+        result = evaluate(index, queries)
+        rows.append(
+            f"{method:8}" + "".join(f"{100 * result[key]:9.1f}" for key in ("hits@1", "hits@10", "mrr"))
+        )
+    print(f"\n{len(queries)} held-out queries, pool {len(documents)}.", end=" ")
+    print("Each query is a docstring that was taken out of its function; none was trained on.\n")
+    print(f"{'Hits@1':>17}{'Hits@10':>9}{'MRR':>9}", *rows, sep="\n")
 
 
 if __name__ == "__main__":

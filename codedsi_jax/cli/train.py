@@ -20,9 +20,6 @@ def run(options: argparse.Namespace) -> None:
     config = load_config(options.config or "dense", options.overrides)
     if config.method not in ("dense", "hybrid"):
         raise InputError(f"this config is for the method {config.method}; give it to `codedsi index` instead")
-    from codedsi_jax.dense.train import (
-        MODEL,
-        train_encoder,
-    )  # Imports JAX, which other commands may not need.
+    from codedsi_jax.dense.train import MODEL, train_encoder  # Imports JAX, which not all commands need.
 
     print(json.dumps({"model": str(options.workdir / MODEL)} | train_encoder(config, options.workdir)))

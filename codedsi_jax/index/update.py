@@ -53,9 +53,8 @@ def write_update(source: Source, out: Path, force: bool) -> None:
         if corpus.documents == old:
             log.info("%s is up to date", out)
             return
-        if (
-            kept == len(old) == len(lines) or not lines
-        ):  # The method's files hold, or there is nothing to search.
+        if kept == len(old) == len(lines) or not lines:
+            # The method's files still hold, or there is nothing left to search.
             shutil.copytree(data, draft.staging, ignore=shutil.ignore_patterns(DOCUMENTS), dirs_exist_ok=True)
             report = manifest.report
         else:

@@ -93,7 +93,9 @@ def dsi() -> ConfigDict:
 
 
 def thorough() -> ConfigDict:
+    """A larger encoder, and training that is kept where it helps."""
     config = dsi()
+    config.model, config.pseudo.count = "sentence-transformers/all-mpnet-base-v2", 5
     config.dsi.encoder_epochs, config.train.epochs = 3.0, 3.0
     config.contrastive.update(similarity="cosine", temperature=0.05)
     return config

@@ -24,10 +24,9 @@ log = logging.getLogger(__name__)
 def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> dict[str, Any]:
     embedder = configured_embedder(config.model, config, config.search.dtype, "cosine")
     generated, report = generate_queries(corpus.documents, config, workdir), {}
-    steps = (
-        config.train.epochs or config.train.min_steps if config.train.steps is None else config.train.steps
-    )
-    if steps or config.dsi.encoder_epochs:
+    train = config.train
+    trains_prefixes = (train.epochs or train.min_steps) if train.steps is None else train.steps
+    if trains_prefixes or config.dsi.encoder_epochs:
         from codedsi_jax.dsi.warm.tuning import Tuning  # The optimiser and Orbax are slow to import.
 
         tuning = Tuning(embedder, corpus, generated, config, workdir)
@@ -49,10 +48,8 @@ def update(
     old = Tree.load(changes.folder)
     leaf_NxD, probe_PxD = old.untrained_leaves()[changes.same_content_N], old.probe_PxD
     if fresh := [corpus.documents[number] for number in changes.to_encode]:
-        embedder, generated = (
-            stored_embedder(changes.folder, config),
-            generate_queries(fresh, config, workdir),
-        )
+        embedder = stored_embedder(changes.folder, config)
+        generated = generate_queries(fresh, config, workdir)
         leaf_NxD[changes.to_encode] = leaf_vectors(embedder, fresh, generated, config, workdir)
         if len(probe_PxD) < PROBES // 2:
             probe_PxD = probes(embedder, corpus.documents)

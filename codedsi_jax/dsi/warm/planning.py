@@ -41,10 +41,8 @@ class Planner:
 
         Dividing by the root of the best score lets longer queries lean on their words, but not without bound.
         """
-        document_QxP, bonus_QxP = (
-            np.zeros((len(queries), self.size), np.int32),
-            np.zeros((len(queries), self.size), np.float32),
-        )
+        document_QxP = np.zeros((len(queries), self.size), np.int32)
+        bonus_QxP = np.zeros((len(queries), self.size), np.float32)
         for row, query in enumerate(queries):
             documents, scores = self.postings.leading_scores(stems(query), self.depth)
             if len(best := top_k(scores, self.size + 1)):

@@ -63,11 +63,8 @@ class PrefixTask:
         others_QxC = np.argsort(found_QxC == owner_Q[:, None], axis=1, kind="stable")[:, :-1]
         self._candidate_QxC = np.column_stack([owner_Q, np.take_along_axis(found_QxC, others_QxC, axis=1)])
         self._queries, self._query_QxD = queries, query_QxD / np.float32(tree.spread)
-        self._path_NxT, self._planner, self._distillation = (
-            tree.path_NxT,
-            search.planner,
-            config.dsi.distillation,
-        )
+        self._path_NxT, self._planner = tree.path_NxT, search.planner
+        self._distillation = config.dsi.distillation
         self._strata = Strata(np.zeros(len(queries)), config.train.batch_size, [config.seed])
         self.steps = step_count(config.train, len(queries))
 

@@ -51,11 +51,9 @@ class Tuning:
         self._validation, self._documents, kind = _set_aside(corpus, config)
         self._held_out = set(map(query_key, self._validation.queries))
         self._postings = plan_postings(self._documents, config)
-        self.embedder, self._tree = (
-            embedder,
-            warm_tree(embedder, self._documents, generated, config, workdir / "start"),
-        )
-        self._best = self._mrr(self.embedder, self._tree)
+        self.embedder, self._asked_QxD = embedder, embedder.embed(self._validation.queries, "query")
+        self._tree = warm_tree(embedder, self._documents, generated, config, workdir / "start")
+        self._best = self._mrr(self._tree, self._asked_QxD)
         self.report: dict[str, Any] = {"checked_on": kind, "checked_queries": len(self._validation.queries)}
         self.report |= {"mrr_warm_start": self._best, "kept": []}
         log.info("warm start: MRR %.4f on %d %s set aside", self._best, len(self._validation.queries), kind)
@@ -76,7 +74,7 @@ class Tuning:
         train_encoder(load_config(config, {"train": recipe}), self._workdir / "encoder", pairs)
         embedder = load_embedder(str(self._workdir / "encoder" / MODEL), config.search.dtype, normalize=True)
         tree = warm_tree(embedder, self._documents, self._generated, config, self._workdir / "tuned")
-        self._offer("encoder", embedder, tree)
+        self._offer("encoder", embedder, tree, embedder.embed(self._validation.queries, "query"))
 
     def train_prefixes(self) -> None:
         config, tree = self._config, self._tree
@@ -90,12 +88,12 @@ class Tuning:
             return tree.with_learnt(np.array(model.head.learnt[...]))
 
         def validate(model: PrefixEmbeddings, step: int) -> float:
-            return self._mrr(self.embedder, learnt(model))
+            return self._mrr(learnt(model), self._asked_QxD)
 
         model = train(
             PrefixEmbeddings(tree.vector_MxD), task, config, make_mesh(), self._workdir / "prefixes", validate
         )
-        self._offer("prefixes", self.embedder, learnt(model))
+        self._offer("prefixes", self.embedder, learnt(model), self._asked_QxD)
         self.report["steps"] = task.steps
 
     def finish(self) -> tuple[Tree, list[str]]:
@@ -124,17 +122,17 @@ class Tuning:
         ]
         return [text for text, _ in examples], [number for _, number in examples]
 
-    def _mrr(self, embedder: Embedder, tree: Tree) -> float:
-        queries, search = self._validation.queries, TreeSearch(tree, self._postings, self._config)
-        return self._validation.mrr(search(queries, embedder.embed(queries, "query"), _DEPTH)[0])
+    def _mrr(self, tree: Tree, asked_QxD: np.ndarray) -> float:
+        search = TreeSearch(tree, self._postings, self._config)
+        return self._validation.mrr(search(self._validation.queries, asked_QxD, _DEPTH)[0])
 
-    def _offer(self, stage: str, embedder: Embedder, tree: Tree) -> None:
-        mrr = self.report[f"mrr_{stage}"] = self._mrr(embedder, tree)
+    def _offer(self, stage: str, embedder: Embedder, tree: Tree, asked_QxD: np.ndarray) -> None:
+        mrr = self.report[f"mrr_{stage}"] = self._mrr(tree, asked_QxD)
         log.info(
             "training the %s: MRR %.4f, so it is %s", stage, mrr, "kept" if mrr > self._best else "dropped"
         )
         if mrr > self._best:
-            self.embedder, self._tree, self._best = embedder, tree, mrr
+            self.embedder, self._tree, self._asked_QxD, self._best = embedder, tree, asked_QxD, mrr
             self.report["kept"].append(stage)
 
 

@@ -1,0 +1,53 @@
+"""The tree's search against exact top-k over the same synthetic vectors, one encoded query at a time."""
+
+import argparse
+import functools
+import itertools
+
+import measure  # isort: skip  Sets the process up before JAX is imported.
+import jax
+import numpy as np
+
+from codedsi_jax import load_config
+from codedsi_jax.dense.top_k import search_vectors
+from codedsi_jax.dsi.warm.leaves import unit
+from codedsi_jax.dsi.warm.retriever import TreeSearch
+from codedsi_jax.dsi.warm.tree import Tree
+from codedsi_jax.lexical.postings import Postings, bm25_weights
+
+WIDTH, QUERIES, K = 384, 16, 10
+WORDS = ["".join(letters) for letters in itertools.product("bcfghjkmnpqrvwxz", repeat=4)]  # Their own stems.
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--levels", type=int, default=6, help="the corpus has 10 to this power documents")
+    levels, rng, config = parser.parse_args().levels, np.random.default_rng(0), load_config()
+
+    leaf_NxD = np.zeros((1, WIDTH), np.float32)  # Each node has ten children scattered around it.
+    for level in range(1, levels + 1):
+        leaf_NxD = np.repeat(leaf_NxD, 10, axis=0) + rng.standard_normal((10**level, WIDTH), np.float32)
+    leaf_NxD, wanted = unit(leaf_NxD), rng.choice(len(leaf_NxD), QUERIES)
+    word_NxL = (len(WORDS) ** rng.random((len(leaf_NxD), 16))).astype(int) - 1  # By Zipf's law.
+    query_QxD = unit(leaf_NxD[wanted] + unit(rng.standard_normal((QUERIES, WIDTH), np.float32)))
+    texts = [" ".join(WORDS[word] for word in word_NxL[number, :8]) for number in wanted]
+
+    weigh = functools.partial(bm25_weights, k1=config.bm25.k1, b=config.bm25.b)
+    postings = Postings.build(([WORDS[word] for word in row.tolist()] for row in word_NxL), weigh)
+    tree = Tree.over([str(number).zfill(levels) for number in range(len(leaf_NxD))], leaf_NxD, query_QxD)
+    search, vector_NxD = TreeSearch(tree, postings.heaviest_first(), config), jax.device_put(leaf_NxD)
+    runners = {
+        "tree": lambda: [search(texts[n : n + 1], query_QxD[n : n + 1], K)[0][0, 0] for n in range(QUERIES)],
+        "exact": lambda: [
+            search_vectors(query_QxD[n : n + 1], vector_NxD, K)[0][0, 0] for n in range(QUERIES)
+        ],
+    }
+    seconds = measure.race(runners)
+    for name, run in runners.items():
+        found = np.sum(np.array(run()) == wanted)
+        print(f"{name}: {1000 * seconds[name] / QUERIES:.1f} ms a query; {found} of {QUERIES} answers first")
+    print(f"{len(leaf_NxD)} documents: {seconds['exact'] / seconds['tree']:.0f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""What the retrieval experiments share: building with no queries, and scoring on the ones held out."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import measure  # isort: skip  Sets the process up before JAX is imported.
+import numpy as np
+import vector_cache
+from corpora import hold_out, queries_of, write_corpus
+from results import Results
+
+from codedsi_jax import Document, evaluate, open_index
+from codedsi_jax.dense.retriever import stored_embedder
+from codedsi_jax.dense.validation import Validation
+from codedsi_jax.dsi.warm.tree import Tree
+from codedsi_jax.index.build import write_index
+from codedsi_jax.index.manifest import read_manifest
+from codedsi_jax.index.update import write_update
+from codedsi_jax.lexical.postings import Postings
+from codedsi_jax.lexical.words import stems
+from codedsi_jax.presets.load import load_config
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("--out", type=Path, default=Path("runs/dsi"), help="keeps figures, to resume from")
+    return result
+
+
+class Trials(Results):
+    """Holds one index at a time. A document's docstring is its query, and never reaches a build."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._cache, self._index = folder / "vectors.sqlite", measure.SCRATCH / "index"
+        vector_cache.install(self._cache)
+
+    def build(self, documents: list[Document], preset: str, overrides: dict[str, Any] | None = None) -> None:
+        write_index(hold_out(documents), self._index, load_config(preset, overrides))
+
+    def update(self, documents: list[Document]) -> None:
+        write_update(hold_out(documents), self._index, force=False)
+
+    def timed(self, documents: list[Document], preset: str | None) -> dict[str, float]:
+        """A build or, with no preset, an update, as a whole command that reuses no vector."""
+        corpus = write_corpus(measure.SCRATCH / "corpus.jsonl", hold_out(documents))
+        command = ["index", "--config", preset, "--out"] if preset else ["update", "--index"]
+        seconds, peak = measure.run_alone(vector_cache.__file__, self._cache, *command, self._index, corpus)
+        return {"seconds": seconds, "gib": peak}
+
+    def scores(self, asked: list[Document], k: int = 100) -> dict[str, Any]:
+        """In percent."""
+        index = open_index(self._index)
+        result = evaluate(index, queries_of(asked), k=k)
+        if result["seen_queries"]:
+            raise SystemExit(f"{result['seen_queries']} queries were not held out")
+        return {name: 100 * result[name] for name in ("hits@1", "hits@10", "mrr")} | {"report": index.report}
+
+    def exhaustive_mrr(self, asked: list[Document], k: int = 100) -> float:
+        """With a DSI's own scores, computed for every document."""
+        index, manifest = open_index(self._index), read_manifest(self._index)
+        data, config = self._index / manifest.data_folder, manifest.loaded_config()
+        number, queries = {each.id: n for n, each in enumerate(index)}, [each.docstring for each in asked]
+        if config.dsi.decoder == "t5":
+            rankings = [
+                [number[h.document.id] for h in hits] for hits in index.search_many(queries, len(index))
+            ]
+        else:
+            tree, postings = Tree.load(data), Postings.load(data)
+            query_QxD = stored_embedder(data, config).embed(queries, "query") / np.float32(tree.spread)
+            rankings = []
+            for query, score_N in zip(
+                queries, query_QxD @ tree.vector_MxD[tree.path_NxT[:, -1]].T, strict=True
+            ):
+                documents, bm25 = postings.scores(stems(query))
+                score_N[documents] += config.dsi.lexical_weight * bm25 / np.sqrt(bm25.max(initial=0))
+                rankings.append(np.argsort(-score_N, kind="stable")[:k].tolist())
+        return 100 * Validation(queries, [[number[each.id]] for each in asked]).mrr(np.array(rankings)[:, :k])
