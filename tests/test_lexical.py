@@ -68,3 +68,10 @@ def test_never_imports_jax(corpus, tmp_path):
         [sys.executable, "-c", program, corpus, tmp_path / "i"], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("method", ["bm25", "tfidf"])
+def test_an_accent_matches_however_it_is_stored(tmp_path, method):
+    documents = [Document("a", "gr\u00f6\u00dfe = 1"), Document("b", "cafe\u0301 = 2")]
+    index = build_index(documents, tmp_path, method=method)
+    assert [ids(hits) for hits in index.search_many(["gro\u0308\u00dfe", "caf\u00e9"])] == [["a"], ["b"]]

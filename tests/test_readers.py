@@ -80,6 +80,7 @@ def test_codesearchnet_python_loses_its_docstrings():
         "q1 0 a 1\nq1 0 b 0\nq2 0 b 2\n",
         "query-id\tcorpus-id\tscore\r\nq1\ta\t1\r\nq2\tb\t1\r\n",
         "\ufeffMy judgements\n\nQuery;Document;Grade\nq1;a;1\n;;\nq2;b;1.0",
+        "Score,Note,Corpus-id,Query-id\n1E+00,sure,a,q1\n2,less so,b,q2\n",
         '"q1","a","1"\n"q2", "b", 1\n',
     ],
 )

@@ -10,6 +10,8 @@ from codedsi_jax.corpus.records import Query
 from codedsi_jax.corpus.rows import check_new_id, read_lines, read_rows
 from codedsi_jax.errors import InputError
 
+_BEIR_COLUMNS = ("query-id", "corpus-id", "score")
+
 
 def read_queries(path: str | os.PathLike[str], *, qrels: str | os.PathLike[str] | None = None) -> list[Query]:
     """The queries of a JSON Lines file. A TREC or BEIR `qrels` file replaces their `relevant` field."""
@@ -30,12 +32,13 @@ def read_queries(path: str | os.PathLike[str], *, qrels: str | os.PathLike[str] 
 def _read_qrels(path: Path, query_ids: set[str]) -> dict[str, list[str]]:
     """Reads `query 0 document grade` (TREC) or `query document grade` (BEIR). Grades from 1 are relevant."""
     relevant: dict[str, list[str]] = {}
-    may_be_heading = True
+    may_be_heading, columns = True, None
     for place, line in read_lines(path):
         if not line.strip(",; \t"):
             continue
-        if (judgement := _judgement(line)) is None:
+        if (judgement := _judgement(line, columns)) is None:
             if may_be_heading and query_ids.isdisjoint(re.split(r"[\s,;|]", line)[:1]):
+                columns = _named_columns(line) or columns
                 continue
             raise InputError(f"{place}: expected 'query 0 document grade' or 'query document grade'")
         may_be_heading = False
@@ -49,10 +52,22 @@ def _read_qrels(path: Path, query_ids: set[str]) -> dict[str, list[str]]:
     return relevant
 
 
-def _judgement(line: str) -> tuple[str, str, float] | None:
+def _splits(line: str) -> list[list[str]]:
     splits = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in "\t,;|"]
-    for split in (*splits, line.split()):
-        cells = [cell.strip() for cell in split if cell.strip()]
-        if len(cells) in (3, 4) and re.fullmatch(r"[-+]?\d+(\.\d+)?", cells[-1]):
-            return cells[0], cells[-2], float(cells[-1])
+    return [[cell.strip() for cell in split if cell.strip()] for split in (*splits, line.split())]
+
+
+def _named_columns(heading: str) -> list[int] | None:
+    for cells in _splits(heading.lower()):
+        if set(_BEIR_COLUMNS) <= set(cells):
+            return [cells.index(name) for name in _BEIR_COLUMNS]
+    return None
+
+
+def _judgement(line: str, columns: list[int] | None) -> tuple[str, str, float] | None:
+    for cells in _splits(line):
+        if len(cells) > max(columns) if columns else len(cells) in (3, 4):
+            query, document, grade = (cells[column] for column in columns or (0, -2, -1))
+            if re.fullmatch(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?", grade):
+                return query, document, float(grade)
     return None

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def query_key(text: str) -> str:
 
 def letters(text: str) -> str:
     """Spacing, punctuation and case do not make a query a new one."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
 
 
 def read_seen(folder: Path) -> set[str]:

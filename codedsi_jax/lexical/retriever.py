@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.lexical.postings import Postings, bm25_weights, tfidf_weights
-from codedsi_jax.lexical.words import stems
+from codedsi_jax.lexical.words import composed, stems
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +41,7 @@ def _splitter(config: ConfigDict) -> Callable[[str], list[str]]:
     """The paper's TF-IDF splits on white space, and nowhere else."""
     if config.method != "tfidf":
         return stems
-    return str.split if config.tfidf.keep_case else lambda text: text.lower().split()
+    return lambda text: composed(text if config.tfidf.keep_case else text.lower()).split()
 
 
 def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Path) -> dict[str, Any]:

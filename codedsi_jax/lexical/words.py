@@ -3,6 +3,7 @@
 import functools
 import re
 import threading
+import unicodedata
 
 import Stemmer
 
@@ -19,14 +20,19 @@ _STEMMER = Stemmer.Stemmer("english", 0)
 _STEMMER_LOCK = threading.Lock()  # A stemmer has state of its own.
 
 
+def composed(text: str) -> str:
+    """One spelling for letters that have several, such as those with accents."""
+    return unicodedata.normalize("NFKC", text)
+
+
 def words(text: str) -> list[str]:
     """`parseHTTPBodies2` gives parse, http, bodies, 2."""
-    return [word.lower() for run in _RUNS.findall(text) for word in _CASE_CHANGES.split(run)]
+    return [word.lower() for run in _RUNS.findall(composed(text)) for word in _CASE_CHANGES.split(run)]
 
 
 def stems(text: str) -> list[str]:
     """`parseHTTPBodies2(the_url)` gives pars, http, bodi, 2, url."""
-    return [stem for run in _RUNS.findall(text) for stem in _stems_of_run(run)]
+    return [stem for run in _RUNS.findall(composed(text)) for stem in _stems_of_run(run)]
 
 
 @functools.lru_cache(maxsize=2**17)
