@@ -41,8 +41,10 @@ def main() -> None:
     arguments.add_argument("ruby", type=Path, help="the folder with Ruby's test.jsonl and valid.jsonl")
     arguments.add_argument("--validation", action="store_true", help="the corpora to choose settings on")
     arguments.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    arguments.add_argument("--packages", nargs="*", metavar="NAME==VERSION", help="in place of the usual two")
     options = arguments.parse_args()
     split, packages = ("valid", VALIDATION_PACKAGES) if options.validation else ("test", TEST_PACKAGES)
+    packages = packages if options.packages is None else options.packages
     corpora = {f"Ruby {split}": ruby_1k(options.ruby / f"{split}.jsonl")}
     corpora |= {each: sample(package(each))[:1000] for each in packages}
     trials = Trials(options.out)

@@ -23,16 +23,20 @@ QUERIES, CODE = [each.docstring for each in DOCUMENTS], [each.code for each in D
 SETTINGS = {"train.batch_size": 16, "train.dtype": "float32", "train.dropout": 0, "train.steps": 6}
 
 
-def loss_and_gradients(model, queries=QUERIES, code=CODE, devices=1, **settings):
+def loss_and_gradients(model, queries=QUERIES, code=CODE, devices=1, loss_only=False, **settings):
     config, embedder = load_config("dense", SETTINGS | settings), load_embedder(str(model))
     estimator = bm25_estimator(embedder, queries) if config.soft.estimator == "bm25" else None
     task, mesh = PairTask(embedder, queries, code, estimator, config, devices), make_mesh(devices)
     graph, state = nnx.split(embedder.encoder)
-    function = jax.value_and_grad(
-        lambda state, batch: task.loss(nnx.merge(graph, state), batch, jax.random.key(0))
-    )
+    batch = jax.device_put(task.batch(0), by_rows(mesh))
+
+    def loss_of(state, batch):
+        return task.loss(nnx.merge(graph, state), batch, jax.random.key(0))
+
     with jax.set_mesh(mesh):
-        loss, gradients = jax.jit(function)(state, jax.device_put(task.batch(0), by_rows(mesh)))
+        if loss_only:  # Much quicker to compile.
+            return float(jax.jit(loss_of)(state, batch)), None
+        loss, gradients = jax.jit(jax.value_and_grad(loss_of))(state, batch)
     return float(loss), np.concatenate([np.ravel(each) for each in jax.tree.leaves(gradients)])
 
 
@@ -41,7 +45,8 @@ def test_a_packed_batch_has_the_loss_of_its_embeddings(request, model):
     folder = request.getfixturevalue(model)
     embedder = load_embedder(str(folder), normalize=False)
     expected = info_nce(embedder.embed(QUERIES[:16], "query"), embedder.embed(CODE[:16], "code"))
-    assert loss_and_gradients(folder, QUERIES[:16], CODE[:16])[0] == pytest.approx(float(expected), abs=1e-4)
+    loss, _ = loss_and_gradients(folder, QUERIES[:16], CODE[:16], loss_only=True)
+    assert loss == pytest.approx(float(expected), abs=1e-4)
 
 
 def test_devices_and_chunks_change_neither_loss_nor_gradients(codebert):
@@ -55,12 +60,12 @@ def test_devices_and_chunks_change_neither_loss_nor_gradients(codebert):
         assert_close(other, gradients)
     for left_out in methods:
         rest = {key: value for key, value in methods.items() if key != left_out}
-        assert abs(loss_and_gradients(codebert, **rest)[0] - loss) > 1e-3
+        assert abs(loss_and_gradients(codebert, loss_only=True, **rest)[0] - loss) > 1e-3
 
 
 def test_duplicates_are_no_negatives(codebert):
-    assert loss_and_gradients(codebert, ["same"] * 16, CODE[:16])[0] == 0
-    assert loss_and_gradients(codebert, QUERIES[:16], ["same"] * 16)[0] == 0
+    assert loss_and_gradients(codebert, ["same"] * 16, CODE[:16], loss_only=True)[0] == 0
+    assert loss_and_gradients(codebert, QUERIES[:16], ["same"] * 16, loss_only=True)[0] == 0
 
 
 def test_the_best_checkpoint_is_kept_across_a_restart(codebert, tmp_path):

@@ -33,11 +33,14 @@ def padded(tokens: Tokens, numbers: np.ndarray, rows: int, length: int) -> Batch
 
 
 def by_length(tokens: Tokens, rows: int) -> Iterator[Batch]:
-    """Batches of texts of like length."""
+    """Batches of texts of like length, padded to 16, 24, 32, 48, 64 and so on."""
     lengths = tokens.lengths
     order = np.argsort(-lengths, kind="stable")
     for start in range(0, len(order), rows):
-        yield padded(tokens, order[start : start + rows], rows, round_length(int(lengths[order[start]])))
+        length = round_length(longest := int(lengths[order[start]]))
+        if length > 16 and longest <= 3 * length // 4:
+            length = 3 * length // 4
+        yield padded(tokens, order[start : start + rows], rows, length)
 
 
 def packed(tokens: Tokens, budget: int) -> Iterator[Batch]:

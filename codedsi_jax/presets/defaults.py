@@ -88,7 +88,7 @@ def dsi() -> ConfigDict:
     """A warm start with lexical planning, and no training."""
     config = defaults()
     config.bm25.update(k1=2.0, b=0.85)
-    config.train.update(batch_size=256, head_learning_rate=1e-4, validations=5)
+    config.train.update(batch_size=256, head_learning_rate=2e-3, validations=5)
     return config
 
 
