@@ -20,7 +20,6 @@ from codedsi_jax.presets.defaults import MINILM
 from codedsi_jax.training.mesh import make_mesh
 from codedsi_jax.training.trainer import Trainer
 
-DTYPES = ("float32", "bfloat16")
 BATCH = 64
 
 
@@ -32,19 +31,19 @@ def peer_model(name: str, device: str) -> Any:
     return model
 
 
-def encoding(name: str, documents: list[Document], device: str) -> None:
+def encoding(name: str, documents: list[Document], device: str, dtypes: list[str]) -> None:
     import torch
 
-    texts = [document.code for document in documents[:512]]
-    for dtype in DTYPES:
+    texts = [document.code for document in documents[:256]]
+    for dtype in dtypes:
         embedder, peer = load_embedder(name, dtype), peer_model(name, device).to(getattr(torch, dtype))
         runners = {"ours": lambda e=embedder: e.embed(texts, "code"), "peer": lambda p=peer: p.encode(texts)}
         ours, theirs = (len(texts) / seconds for seconds in measure.race(runners).values())
         print(f"encoding, {dtype}: {ours:.0f} documents/s, the peer {theirs:.0f}: {ours / theirs:.2f}x")
 
 
-def our_step(name: str, documents: list[Document], **overrides: Any) -> Callable[[], float]:
-    config = load_config("dense", {"train.steps": 1000} | overrides)
+def our_step(name: str, documents: list[Document], dtype: str, **overrides: Any) -> Callable[[], float]:
+    config = load_config("dense", {"train.steps": 1000, "train.dtype": dtype} | overrides)
     embedder = configured_embedder(name, config, config.train.dtype)
     queries, code = [each.docstring for each in documents], [each.code for each in documents]
     trainer = Trainer(
@@ -85,10 +84,10 @@ def peer_step(name: str, documents: list[Document], dtype: str, device: str) -> 
     return step
 
 
-def training(name: str, documents: list[Document], device: str) -> float:
-    runners = {dtype: peer_step(name, documents, dtype, device) for dtype in DTYPES}
-    seconds = measure.race(runners | {"ours": our_step(name, documents)}, 2)
-    ours, best = seconds["ours"], min(seconds[dtype] for dtype in DTYPES)
+def training(name: str, documents: list[Document], device: str, dtypes: list[str]) -> float:
+    runners = {dtype: peer_step(name, documents, dtype, device) for dtype in dtypes}
+    seconds = measure.race(runners | {"ours": our_step(name, documents, dtypes[-1])}, 2)
+    ours, best = seconds["ours"], min(seconds[dtype] for dtype in dtypes)
     print(f"training: {BATCH / ours:.1f} pairs/s, the peer at best {BATCH / best:.1f}: {best / ours:.2f}x")
     return ours
 
@@ -115,9 +114,10 @@ def methods(name: str, documents: list[Document], step_seconds: float) -> None:
     )
 
 
-def memory(name: str) -> None:
+def memory(name: str, dtype: str) -> None:
     small, large = (
-        measure.run_alone(__file__, "--model", name, "--only-steps-of", size)[1] for size in (64, 1024)
+        measure.run_alone(__file__, "--model", name, "--dtypes", dtype, "--only-steps-of", size)[1]
+        for size in (64, 1024)
     )
     print(
         f"host memory: {small:.2f} GiB at batch 64, {large:.2f} at 1,024 in 16 chunks: {large / small:.2f}x"
@@ -127,18 +127,22 @@ def memory(name: str) -> None:
 def main() -> None:
     parser = measure.parser(__doc__, MINILM)
     parser.add_argument("--only-steps-of", type=int, metavar="SIZE", help="take two steps at this batch size")
+    measure.add_dtypes(parser)
     options, documents = parser.parse_args(), standard_library(2048)
     logging.disable(logging.WARNING)
     if size := options.only_steps_of:
         step = our_step(
-            options.model, documents, **{"train.batch_size": size, "contrastive.chunks": size // BATCH}
+            options.model,
+            documents,
+            options.dtypes[-1],
+            **{"train.batch_size": size, "contrastive.chunks": size // BATCH},
         )
         sys.exit(not np.isfinite([step(), step()]).all())
     name = str(measure.model_path(options.model, [document.code for document in documents], "codebert"))
-    memory(name)  # First: a child process's peak counts what its parent held.
+    memory(name, options.dtypes[-1])  # First: a child process's peak counts what its parent held.
     device = measure.torch_device()
-    encoding(name, documents, device)
-    methods(name, documents, training(name, documents, device))
+    encoding(name, documents, device, options.dtypes)
+    methods(name, documents, training(name, documents, device, options.dtypes))
 
 
 if __name__ == "__main__":

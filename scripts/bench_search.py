@@ -79,7 +79,7 @@ def rates(searches: dict[str, Search], queries: list[str], batch: int) -> dict[s
 
 def main() -> None:
     parser = measure.parser(__doc__, "google-t5/t5-small")
-    parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
+    measure.add_dtypes(parser)
     options = parser.parse_args()
     device, documents = measure.torch_device(), standard_library(1000)
     folder = measure.model_path(options.model, [document.code for document in documents])

@@ -55,10 +55,11 @@ def main() -> None:
     parser = measure.parser(__doc__, "google-t5/t5-small")
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--steps", type=int, default=4, help="in each timed round")
+    measure.add_dtypes(parser)
     options = parser.parse_args()
     device, corpus, size = measure.torch_device(), Corpus.of(standard_library(1000)), options.batch_size
     folder = measure.model_path(options.model, [document.code for document in corpus.documents])
-    config = load_config("paper", {"train.batch_size": size})
+    config = load_config("paper", {"train.batch_size": size, "train.dtype": options.dtypes[-1]})
     t5 = load_t5(folder, config.train.dtype)
     tokenizer = Tokenizer.load(folder, t5.config.vocabulary)
     symbol_NxT, tokens = to_symbols(naive_docids(corpus.positions), tokenizer, "symbols", t5.config.end_token)
@@ -68,17 +69,16 @@ def main() -> None:
 
     is_padding_NxT = np.cumsum(symbol_NxT == END, axis=1) > 1
     label_NxT = np.where(is_padding_NxT, -100, np.array(tokens)[symbol_NxT])
-    steps = {dtype: peer(folder, parts, label_NxT, size, dtype, device) for dtype in ("float32", "bfloat16")}
+    steps = {dtype: peer(folder, parts, label_NxT, size, dtype, device) for dtype in options.dtypes}
     steps["ours"] = lambda: trainer.step(next(counter))
     runners = {
         name: lambda step=step: [step() for _ in range(options.steps)][-1].item()
         for name, step in steps.items()
     }
     rate = {name: size * options.steps / seconds for name, seconds in measure.race(runners, 5).items()}
-    print(
-        f"{rate['ours']:.1f} examples/s; PyTorch {rate['float32']:.1f} in float32 and {rate['bfloat16']:.1f} "
-        f"in bfloat16: {rate['ours'] / max(rate['float32'], rate['bfloat16']):.2f}x its best"
-    )
+    ours = rate.pop("ours")
+    peers = ", ".join(f"{value:.1f} in {dtype}" for dtype, value in rate.items())
+    print(f"{ours:.1f} examples/s; PyTorch {peers}: {ours / max(rate.values()):.2f}x its best")
 
 
 if __name__ == "__main__":

@@ -32,6 +32,12 @@ def parser(description: str | None, model: str) -> argparse.ArgumentParser:
     return result
 
 
+def add_dtypes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dtypes", nargs="+", default=["float32", "bfloat16"], help="to try; we train in the last of them"
+    )
+
+
 def model_path(model: str, texts: list[str], architecture: str = "codet5") -> Path:
     """For `random-base`, a base-size CodeT5 or CodeBERT, with a tokenizer learnt from `texts`."""
     from codedsi_jax.models.files import model_folder
