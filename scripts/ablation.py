@@ -38,7 +38,7 @@ def write_plot(path: Path, pools: dict[int, Figures]) -> None:
             places = [list(STAGES).index(stage) + 0.4 * column - 0.2 for stage in figures]
             bars = axes.barh(places, [each[column] for each in figures.values()], 0.4, label=label)
             axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=8)
-        axes.set(title=f"Pool of {size}", xlabel=f"MRR@{BEAMS}, held-out queries", xlim=(0, 100))
+        axes.set(title=f"Pool of {size}", xlabel=f"MRR@{BEAMS}, held-out queries", xlim=(0, 108))
         axes.set_yticks(range(len(STAGES)), STAGES)
     panels[0].invert_yaxis()
     panels[-1].legend(loc="upper right")
