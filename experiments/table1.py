@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 from benchmarks.common import vector_cache
 from benchmarks.common.corpora import hold_out, multilingual_pool, queries_of, write_corpus
 from benchmarks.common.results import Results
-from codedsi_jax import Document, build_index, evaluate, load_config
+from codedsi_jax import Document, Index, build_index, evaluate, load_config, open_index
 from codedsi_jax.cli.options import split_overrides
 from codedsi_jax.corpus.seen import query_key
 from codedsi_jax.evaluation.tables import Table
@@ -33,6 +33,7 @@ PAPER = {
     "cluster_char": (93.85, 84.32, 71.37),
 }
 MOST_QUERIES = 1000  # Of each kind.
+ALONE = {"dsi.lexical_weight": 0}
 
 
 def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
@@ -85,9 +86,15 @@ def cell(row: str, size: int, options: argparse.Namespace) -> dict[str, Any]:
         "seen": [each for each in documents[:-3] if each.docstring] if row == "dual_encoder" else documents,
         "held_out": [each for each, given in zip(pool, documents, strict=True) if not given.docstring],
     }
-    result = {name: evaluate(index, queries_of(each)[:MOST_QUERIES], k=10) for name, each in kinds.items()}
+
+    def ask(asked: Index) -> dict[str, Any]:
+        return {name: evaluate(asked, queries_of(each)[:MOST_QUERIES], k=10) for name, each in kinds.items()}
+
+    result = ask(index)
     if result["held_out"]["seen_queries"]:
         raise SystemExit("some queries were not held out")
+    if method_name(config) == "generative":
+        result["alone"] = ask(open_index(work / "index", overrides=ALONE))
     shutil.rmtree(work)
     return result | {"report": index.report}
 
@@ -111,7 +118,9 @@ def main() -> None:
         for row in options.rows:
             job = functools.partial(cell, row, size, options)
             cells[row, size] = results.get(label(options, row, size), job)
-    heads = ["pool", "method", "paper", "seen", "95% interval", "held out", "95% interval"]
+            if "alone" in cells[row, size]:
+                cells[f"{row}, alone", size] = cells[row, size]["alone"]
+    heads = ["pool", "method", "paper", "seen", "95% interval", "held out", "95% interval", "its MRR@10"]
     rows = []
     by_language = []
     for (row, size), found in cells.items():
@@ -122,7 +131,7 @@ def main() -> None:
             languages = found[kind]["languages"]
             figures = [100 * each["hits@1"] for each in languages.values()]
             by_language.append([size, row, kind.replace("_", " "), *figures])
-        rows.append(line)
+        rows.append([*line, 100 * found["held_out"]["mrr"]])
     print(Table(heads, rows).markdown())
     print(Table(["pool", "method", "queries", *languages], by_language).markdown())
 
