@@ -33,7 +33,7 @@ VALIDATION_QUERIES = 64
 LEVEL = 0.05
 POWER = 0.8
 SETTINGS = {
-    "train.epochs": 2,
+    "train.epochs": 1,
     "train.batch_size": 32,
     "train.learning_rate": 3e-4,
     "train.validations": 1,

@@ -125,8 +125,10 @@ def test_a_terminal_gets_colour_and_no_commands_of_the_code(repository):
 
 def test_changed_files_are_marked_and_alone_parsed_again(cli, repository, monkeypatch, tmp_path):
     monkeypatch.chdir(shutil.move(repository, tmp_path / "moved"))
-    parsed, parse = [], extract.extract_functions
-    monkeypatch.setattr(extract, "extract_functions", lambda *given: parsed.append(given[2]) or parse(*given))
+    parsed, parse = [], extract.extract_everything
+    monkeypatch.setattr(
+        extract, "extract_everything", lambda *given: parsed.append(given[1]) or parse(*given)
+    )
     assert "up to date" in cli("update").ok().err
     tree(tmp_path / "moved", {"lib/wait.go": FILES["lib/wait.go"] + "// The end.\n"})
     assert {hit["path"] for hit in cli("search", "retry", "-k", 30, "--json").json() if hit.get("stale")} == {

@@ -16,11 +16,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a folder of source code, or one file")
     parser.add_argument("--strip-docs", action="store_true", help="remove docs from the code")
     parser.add_argument("--strip-comments", action="store_true", help="remove comments from the code")
+    parser.add_argument(
+        "--everything", action="store_true", help="also types, constants and all other code and text"
+    )
     add_patterns(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    listing = listing_of(options.source, load_config("bm25", pattern_settings(options)))
+    unit = "everything" if options.everything else "functions"
+    listing = listing_of(
+        options.source, load_config("bm25", pattern_settings(options) | {"corpus.unit": unit})
+    )
     documents = extract_folder(listing) if listing else read_documents(options.source)
     shelf = shelve(stripped(documents, docs=options.strip_docs, comments=options.strip_comments))
     sys.stdout.writelines(line.decode() for line in shelf.lines())  # Only once all of it has been read.

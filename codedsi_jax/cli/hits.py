@@ -54,5 +54,5 @@ def _place(document: Document, index: Index) -> str:
 
 def _excerpt(document: Document) -> str:
     code = strip([document], docs=True, comments=False)[0].code
-    lines = [line for line in aligned_lines(code) if line.strip()]
+    lines = [line for line in aligned_lines(code, document.kind) if line.strip()]
     return "\n".join("    " + printable(line[:_COLUMNS_SHOWN]) for line in first_lines(lines, _LINES_SHOWN))

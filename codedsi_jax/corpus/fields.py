@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from codedsi_jax.corpus.records import Document, first_paragraph, real_queries, without_white_space
 from codedsi_jax.corpus.rows import Row, check_new_id
+from codedsi_jax.corpus.source import kinds
 from codedsi_jax.corpus.source.strip import strip
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ def document_of(row: Row, tokens: bool) -> Document:
         rewrites=row.texts("rewrites"),
         exemplars=row.texts("exemplars"),
         queries=row.texts("queries"),
+        kind=row.text("kind") if row.fields.get("kind") in kinds.ALL else None,
     )
     # CodeSearchNet's Python code still holds the docstring that is its query.
     if "func_name" in row.fields and docstring and not code_tokens:

@@ -22,7 +22,7 @@ class Document:
     """A piece of code. Its `docstring` and its further `queries` are queries to train on.
 
     `codedsi rewrite` fills three fields: `rewrites` are codes written from the `summary`, and `exemplars`
-    from the docstring.
+    from the docstring. `kind` says what a piece of a repository is, such as a `function` or a `type`.
     """
 
     id: str
@@ -38,6 +38,7 @@ class Document:
     rewrites: tuple[str, ...] = ()
     exemplars: tuple[str, ...] = ()
     queries: tuple[str, ...] = ()
+    kind: str | None = None
 
     def __post_init__(self) -> None:
         owner = f"document {self.id!r}"
@@ -52,7 +53,7 @@ class Document:
         _make_tuples(self, owner, LIST_FIELDS)
 
 
-_OPTIONAL_TEXTS = ("docstring", "language", "path", "name", "summary")
+_OPTIONAL_TEXTS = ("docstring", "language", "path", "name", "summary", "kind")
 FIELDS = tuple(field.name for field in dataclasses.fields(Document))
 LIST_FIELDS = ("rewrites", "exemplars", "queries")
 UNSHOWN_FIELDS = ("summary", *LIST_FIELDS)  # They serve the build, and are no part of a result.

@@ -1,8 +1,15 @@
 """The settings of reading a corpus."""
 
-from codedsi_jax.settings.declare import Setting, SourceSetting
+from codedsi_jax.settings.declare import FreeSetting, Setting, SourceSetting
 
 SETTINGS = {
+    "corpus.unit": FreeSetting(
+        str,
+        "auto",
+        "What is taken from a folder of code: its `functions`, or `everything`. "
+        "`auto` is everything, unless docs are stripped.",
+        choices=("auto", "everything", "functions"),
+    ),
     "corpus.strip_docs": Setting(bool, False, "Remove docstrings from the code, and keep them as queries."),
     "corpus.strip_comments": Setting(bool, False, "Remove comments from the code."),
     "corpus.tokens": Setting(bool, False, "Read CodeSearchNet's token lists in place of its text."),

@@ -133,13 +133,15 @@ def _read(source: Source, listing: Listing | None, config: ConfigDict) -> Input:
 
 
 def _log_estimate(corpus: Corpus, config: ConfigDict) -> None:
-    log.info("indexing %d functions will take %s", len(corpus.documents), estimate(corpus, config))
+    log.info("indexing %d documents will take %s", len(corpus.documents), estimate(corpus, config))
 
 
 def listing_of(source: Source, config: ConfigDict) -> Listing | None:
     """The files, if the source is code."""
     if isinstance(source, str | os.PathLike) and is_code(Path(source)):
-        return list_files(Path(source), config.corpus.include, config.corpus.exclude)
+        settings = config.corpus
+        everything = not settings.strip_docs if settings.unit == "auto" else settings.unit == "everything"
+        return list_files(Path(source), settings.include, settings.exclude, everything=everything)
     if config.corpus.include or config.corpus.exclude:
         raise InputError("include and exclude patterns choose among files, so the source must be a folder")
     return None

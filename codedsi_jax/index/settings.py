@@ -12,6 +12,7 @@ from codedsi_jax.settings.schema import METHODS, declared
 from codedsi_jax.settings.values import as_config, default_values, listed, section, values_of
 
 _EVERY_INDEX = ("method", "corpus", "search.name_lookup", "search.stages")
+_BEFORE_THEY_EXISTED = {"corpus.unit": "functions"}  # What an index that does not store these has.
 
 
 def index_reads(config: ConfigDict) -> list[str]:
@@ -39,7 +40,7 @@ def stored_config(stored: Mapping[str, Any], changes: Mapping[str, Any] | None =
     is missed only when its code is needed: a search does without the scheme that made the docids.
     """
     settings = declared()
-    values = default_values()
+    values = default_values() | _BEFORE_THEY_EXISTED
     for key, value in stored.items():
         setting = settings.get(key)
         if setting is None or isinstance(setting, PartSetting):

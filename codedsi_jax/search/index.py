@@ -9,6 +9,7 @@ from typing import Any
 
 from codedsi_jax.corpus.records import UNSHOWN_FIELDS, Document, Generated, as_row
 from codedsi_jax.corpus.seen import query_key, read_seen
+from codedsi_jax.corpus.source.kinds import FUNCTION
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import StoredDocuments
 from codedsi_jax.index.manifest import Manifest
@@ -87,6 +88,8 @@ class Index:
         for hit in hits:
             row: dict[str, Any] = {"id": hit.document.id, "score": hit.score}
             row |= {name: value for name, value in as_row(hit.document).items() if name not in UNSHOWN_FIELDS}
+            if self._sources:
+                row.setdefault("kind", FUNCTION)
             if self.has_changed(hit.document):
                 row["stale"] = True
             rows.append(row)

@@ -31,6 +31,7 @@ _THOROUGH = _TRAINED | {
 _CODEDSI = {
     "method": "codedsi",
     "model": "Salesforce/codet5-base-multi-sum",
+    "corpus.unit": "functions",
     "corpus.strip_docs": True,
     "docids.encoder": "microsoft/codebert-base",
     "pseudo.count": 0,
@@ -43,6 +44,7 @@ _CODEDSI = {
 _GENERATIVE = {
     "method": "generative",
     "model": "google-t5/t5-small",
+    "corpus.unit": "functions",
     "bm25.k1": 2.0,
     "bm25.b": 0.85,
     "dsi.index_queries": False,
@@ -91,7 +93,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "dense": _DUAL_ENCODER | {"method": "dense"},
     "hybrid": _DUAL_ENCODER | {"method": "hybrid"},
     "bm25": {"method": "bm25"},
-    "tfidf": {"method": "tfidf"},
+    "tfidf": {"method": "tfidf", "corpus.unit": "functions"},
     "gift": _GIFT,
     # Other names for two of them.
     "dsi": _TREE,

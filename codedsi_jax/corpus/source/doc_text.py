@@ -3,6 +3,7 @@
 import re
 
 _BLOCK_ENDS = re.compile(r"\A(/\*[*!]*|=begin.*)|(\*+/|=end)\Z")
+_LUA_MARKS = re.compile(r"\A--\[=*\[|\]=*\]\Z|\A-{2,3}(?!-)")
 _LINE_START = re.compile(r"^[ \t]*(//[/!]*|#+|\*+(?!\S))", re.MULTILINE)
 _NO_PROSE = re.compile(
     r"^[ \t]*(go:|nolint|eslint|@ts-|rubocop:|:nodoc:|[-=*/#_]{3,}[ \t]*$).*", re.MULTILINE
@@ -19,6 +20,7 @@ _INLINE = re.compile(
 
 def comment_text(comments: list[str]) -> str:
     """Of several comments in a row. A block comment is the doc alone, whatever notes stand beside it."""
+    comments = [_LUA_MARKS.sub("", each) if each.startswith("--") else each for each in comments]
     blocks = [comment for comment in comments if comment.startswith("/**")]
     text = "\n".join(_BLOCK_ENDS.sub("", comment) for comment in blocks[:1] or comments)
     for pattern in (_LINE_START, _NO_PROSE, _SUMMARY_MARK):

@@ -1,25 +1,29 @@
-"""Turns source files into one document per function."""
+"""Turns source files into documents: one for each function or, if asked, for everything."""
 
 import collections
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import PurePath
 
 from codedsi_jax.corpus.records import Document, first_paragraph, without_white_space
+from codedsi_jax.corpus.source import kinds
+from codedsi_jax.corpus.source.dialects import Readable, language_of_text, readable
 from codedsi_jax.corpus.source.files import Listing, read_source
-from codedsi_jax.corpus.source.languages import LANGUAGES, Language, language_of
+from codedsi_jax.corpus.source.languages import LANGUAGES, Language
+from codedsi_jax.corpus.source.pieces import Cutter, Piece, whole
 from codedsi_jax.corpus.source.syntax import Syntax
 from codedsi_jax.errors import EmptyCorpusError
 
 log = logging.getLogger(__name__)
 
-VERSION = 1  # Raise it when the same file gives other documents: an update then parses all files again.
+VERSION = 2  # Raise it when the same file gives other documents: an update then parses all files again.
 
 
 def extract_folder(
     listing: Listing, documents_of: Callable[[Listing, str], Iterable[Document]] | None = None
 ) -> Iterator[Document]:
-    """Every function of the listed files. `documents_of` may stand in for `extract_file`."""
+    """The documents of the listed files. `documents_of` may stand in for `extract_file`."""
     documents_of = documents_of or extract_file
     counts: collections.Counter[str | None] = collections.Counter()
     for name in listing.files:
@@ -27,10 +31,13 @@ def extract_folder(
             counts[document.language] += 1
             yield document
     if not counts:
-        languages = ", ".join(sorted(LANGUAGES))
-        raise EmptyCorpusError(f"{listing.source}: no functions found in {languages} ({listing.summary})")
+        wanted = (
+            "text found" if listing.has_everything else f"functions found in {', '.join(sorted(LANGUAGES))}"
+        )
+        raise EmptyCorpusError(f"{listing.source}: no {wanted} ({listing.summary})")
     log.info("%s", listing.summary)
-    log.info("functions: %s", ", ".join(f"{count} in {name}" for name, count in counts.most_common()))
+    unit = "documents" if listing.has_everything else "functions"
+    log.info("%s: %s", unit, ", ".join(f"{count} in {name}" for name, count in counts.most_common()))
 
 
 def extract_file(listing: Listing, name: str) -> list[Document]:
@@ -38,44 +45,76 @@ def extract_file(listing: Listing, name: str) -> list[Document]:
     path = listing.files[name].path
     try:
         text = read_source(path)
+        file = readable(path, text)
         if "\ufffd" in text and text.count("\ufffd") > path.read_bytes().count("\ufffd".encode()):
             log.warning("%s: bytes that are not UTF-8 were replaced", path)
-        language = language_of(path, text)
-        assert language is not None
-        return extract_functions(text, language, name)
-    except (OSError, UnicodeError) as error:
+    except (OSError, ValueError, LookupError) as error:
         log.warning("%s: skipped: %s", path, getattr(error, "strerror", error))
         return []
+    if listing.has_everything:
+        return extract_everything(file, name)
+    if file.language is None:
+        listing.skipped["no grammar"] += 1
+        return []
+    syntax = Syntax(file.source, file.language, file.code)
+    if syntax.has_error:
+        listing.skipped["the part of a file that does not parse"] += 1
+    return _functions(syntax, file.source, file.language, name)
 
 
 def extract_functions(text: str, language: Language, path: str) -> list[Document]:
-    """The functions of one file, in order. An id is `path::qualified.name`.
-
-    Functions that share a name add a hash of their code, and not a count, which would change if one moved.
-    """
+    """The functions of one file, in order."""
     source = text.encode()
-    functions = list(Syntax(source, language).functions())
+    return _functions(Syntax(source, language), source, language, path)
+
+
+def extract_everything(file: Readable, path: str) -> list[Document]:
+    """The definitions of one file and the rest of it, which is named after the file."""
+    place = PurePath(path)
+    if file.language:
+        definitions = Syntax(file.source, file.language, file.code).definitions()
+        pieces = Cutter(file.source).pieces(definitions, kinds.CODE, place.stem)
+        language = file.language.name
+    else:
+        pieces = Cutter(file.source).pieces([], kinds.TEXT, place.stem)
+        language = language_of_text(f"a{place.suffix.lower()}" if place.suffix else place.name)
+    return _documents([piece for piece in pieces if piece.code], language, path, with_kinds=True)
+
+
+def _functions(syntax: Syntax, source: bytes, language: Language, path: str) -> list[Document]:
+    pieces = [whole(source, function) for function in syntax.functions()]
+    return _documents(pieces, language.name, path, with_kinds=False)
+
+
+def _documents(pieces: list[Piece], language: str, path: str, *, with_kinds: bool) -> list[Document]:
+    """An id is `path::qualified.name`.
+
+    Documents that share a name add a hash of their code, and not a count, which would change if one moved.
+    A function's id depends on the other functions alone.
+    """
     documents = []
-    names = collections.Counter(function.name for function in functions)
+    names = collections.Counter(piece.name for piece in pieces)
+    function_names = collections.Counter(piece.name for piece in pieces if piece.kind == kinds.FUNCTION)
     taken: collections.Counter[str] = collections.Counter()
-    for function in functions:
-        code = source[slice(*function.span)]
-        identifier = without_white_space(f"{path}::{function.name}")
-        if names[function.name] > 1:
-            identifier += "#" + hashlib.sha256(b"".join(code.split())).hexdigest()[:6]
+    for piece in pieces:
+        identifier = without_white_space(f"{path}::{piece.name}")
+        rivals = function_names if piece.kind == kinds.FUNCTION else names
+        if rivals[piece.name] > 1:
+            identifier += "#" + hashlib.sha256(b"".join(piece.code.encode().split())).hexdigest()[:6]
         taken[identifier] += 1
         if taken[identifier] > 1:  # The code is the same too.
             identifier += f"-{taken[identifier]}"
         documents.append(
             Document(
                 id=identifier,
-                code=code.decode(),
-                docstring=first_paragraph(function.doc) or None,
-                language=language.name,
+                code=piece.code,
+                docstring=first_paragraph(piece.doc) or None,
+                language=language,
                 path=path,
-                name=function.name,
-                start_line=function.lines[0],
-                end_line=function.lines[1],
+                name=piece.name,
+                start_line=piece.lines[0],
+                end_line=piece.lines[1],
+                kind=piece.kind if with_kinds else None,
             )
         )
     return documents

@@ -3,16 +3,21 @@
 import collections
 import dataclasses
 import hashlib
+import io
 import logging
 import os
+import re
+import tokenize
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import pathspec
 
+from codedsi_jax.corpus.source.checkouts import Checkouts
+from codedsi_jax.corpus.source.dialects import holds_code
 from codedsi_jax.corpus.source.ignores import Ignores
-from codedsi_jax.corpus.source.languages import language_of
+from codedsi_jax.corpus.source.languages import language_of_script
 from codedsi_jax.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -20,6 +25,10 @@ log = logging.getLogger(__name__)
 MAX_FILE_BYTES = 2**21
 
 _MINIFIED_LINE_BYTES = 500  # On average.
+_BINARY = "binary, or not UTF-8"
+_LOCK_FILE = re.compile(r".*[.-]lock(\.json|\.yaml)?|go\.sum")
+_SECRET = re.compile(r"\.env(\..*)?|\.netrc|.*\.(pem|key)|id_(rsa|dsa|ecdsa|ed25519)")
+_PICTURE = re.compile(r".*\.(svg|eps|pdf)")
 
 
 class File(NamedTuple):
@@ -33,6 +42,7 @@ class Listing:
     root: Path
     files: dict[str, File]  # By their names below the root, sorted.
     skipped: collections.Counter[str]  # Files and folders, by reason.
+    has_everything: bool = False  # Every text file is taken, and all of it. Otherwise only functions are.
 
     @property
     def summary(self) -> str:
@@ -41,7 +51,13 @@ class Listing:
 
 
 def read_source(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    """In UTF-8, unless one of its first two lines declares another encoding."""
+    content = path.read_bytes()
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+    except SyntaxError:  # Bytes that do not decode, which are replaced below.
+        encoding = "utf-8-sig"
+    return io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
 
 
 def content_digest(content: bytes) -> str:
@@ -49,7 +65,7 @@ def content_digest(content: bytes) -> str:
 
 
 def is_code(path: Path) -> bool:
-    return path.is_dir() or (path.is_file() and language_of(path) is not None)
+    return path.is_dir() or (path.is_file() and holds_code(path))
 
 
 def patterns(lines: Iterable[str]) -> pathspec.GitIgnoreSpec:
@@ -62,7 +78,7 @@ def patterns(lines: Iterable[str]) -> pathspec.GitIgnoreSpec:
         raise InputError(str(error)) from None
 
 
-def list_files(source: Path, include: str = "", exclude: str = "") -> Listing:
+def list_files(source: Path, include: str = "", exclude: str = "", *, everything: bool = False) -> Listing:
     """Of a folder, or one file. `include` and `exclude` hold a pattern on each line."""
     skipped: collections.Counter[str] = collections.Counter()
     if source.is_dir():
@@ -73,6 +89,10 @@ def list_files(source: Path, include: str = "", exclude: str = "") -> Listing:
         paths = [source]
     files = {}
     for path in paths:
+        is_source = holds_code(path)
+        if not is_source and (reason := _unwanted(path, everything)):
+            skipped[reason] += 1
+            continue
         try:
             with path.open("rb") as file:
                 content = file.read(MAX_FILE_BYTES + 1)
@@ -80,12 +100,13 @@ def list_files(source: Path, include: str = "", exclude: str = "") -> Listing:
         except OSError as error:
             reason = error.strerror or "unreadable"
         if reason:
-            log.warning("%s: skipped: %s", path, reason)
+            if is_source or reason != _BINARY:
+                log.warning("%s: skipped: %s", path, reason)
             skipped[reason] += 1
         else:
             name = os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
             files[name] = File(path, content_digest(content))
-    return Listing(source, root, files, skipped)
+    return Listing(source, root, files, skipped, everything)
 
 
 def _walk(
@@ -95,12 +116,13 @@ def _walk(
     skipped: collections.Counter[str],
 ) -> list[Path]:
     files = []
-    pending = [(root, "", Ignores())]
+    checkouts = Checkouts(root)
+    pending = collections.deque([(root, "", Ignores())])
     while pending:
-        folder, prefix, ignores = pending.pop()
+        folder, prefix, ignores = pending.popleft()
         try:
             ignores = ignores.within(folder, is_top=not prefix)
-            entries = list(os.scandir(folder))
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
             log.warning("%s: skipped: %s", folder, error.strerror)
             skipped["unreadable"] += 1
@@ -119,21 +141,52 @@ def _walk(
                 skipped["by --include or --exclude"] += 1
             elif is_folder and (entry.name == "node_modules" or os.access(path / "pyvenv.cfg", os.F_OK)):
                 skipped["folder of dependencies"] += 1
+            elif is_folder and (first := checkouts.earlier(path)):
+                log.warning("%s: skipped: a second checkout of %s", path, first)
+                skipped["second checkout"] += 1
             elif is_folder:
-                pending.append((path, name, ignores))
-            elif entry.is_file() and language_of(path):
+                if not _is_index(path):
+                    pending.append((path, name, ignores))
+            elif entry.is_file():
                 files.append(path)
             else:
-                skipped["no grammar"] += 1
+                skipped["no plain file"] += 1
     return sorted(files)
 
 
+def _is_index(folder: Path) -> bool:
+    """Whole, or being built."""
+    if os.access(folder / ".codedsi-work", os.F_OK):
+        return True
+    return os.access(folder / "manifest.json", os.F_OK) and any(folder.glob("data-" + "[0-9a-f]" * 16))
+
+
+def _unwanted(path: Path, everything: bool) -> str | None:
+    """Why a file is left out whose suffix has no grammar."""
+    name = path.name.lower()
+    if not everything:
+        return None if _is_script(path) else "no grammar"
+    if _LOCK_FILE.fullmatch(name):
+        return "lock file"
+    if _SECRET.fullmatch(name):
+        return "may hold secrets"
+    return "picture" if _PICTURE.fullmatch(name) else None
+
+
+def _is_script(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return language_of_script(file.readline(256).decode(errors="replace")) is not None
+    except OSError:
+        return False
+
+
 def _unfit(path: Path, content: bytes) -> str | None:
+    if b"\0" in content:
+        return _BINARY
     if len(content) > MAX_FILE_BYTES:
         return f"over {MAX_FILE_BYTES >> 20} MiB"
-    if b"\0" in content:
-        return "binary, or not UTF-8"
-    if path.suffix.lower() in (".js", ".mjs", ".cjs"):
+    if path.suffix.lower() in (".js", ".mjs", ".cjs", ".css", ".json", ".map"):
         lines = len(content.splitlines())
         if path.stem.lower().endswith(".min") or len(content) > _MINIFIED_LINE_BYTES * (lines + 1):
             return "minified"

@@ -21,7 +21,7 @@ class Ignores:
 
     def within(self, folder: Path, *, is_top: bool) -> "Ignores":
         if is_top or (folder / ".git").exists():
-            ignored = _ask_git(folder)
+            ignored = _ignored_by_git(folder)
             if ignored is not None:
                 return Ignores(ignored)
         if self._by_git is not None:
@@ -44,19 +44,26 @@ class Ignores:
         return False
 
 
-def _ask_git(folder: Path) -> frozenset[Path] | None:
-    """None outside a repository, without git, and where the user asks for a folder that is itself ignored."""
+def ask_git(folder: Path, *arguments: str) -> str | None:
+    """What the command prints. None if it fails, as it does outside a repository or without git."""
     # A repository's own config could name a program as its file system monitor.
-    command = ["git", "-c", "core.fsmonitor=false"]
-    command += ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    command = ["git", "-c", "core.fsmonitor=false", *arguments]
     # A hook's GIT_DIR and GIT_INDEX_FILE would point git at another repository.
     unwanted = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     variables = {name: value for name, value in os.environ.items() if name not in unwanted}
     try:
-        listed = subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True).stdout
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError):
         return None
-    ignored = frozenset(folder / os.fsdecode(name) for name in listed.split(b"\0") if name)
+    return os.fsdecode(done.stdout)
+
+
+def _ignored_by_git(folder: Path) -> frozenset[Path] | None:
+    """None outside a repository, without git, and where the user asks for a folder that is itself ignored."""
+    listed = ask_git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    if listed is None:
+        return None
+    ignored = frozenset(folder / name for name in listed.split("\0") if name)
     return None if folder in ignored else ignored
 
 

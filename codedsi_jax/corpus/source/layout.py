@@ -1,19 +1,51 @@
-"""Lays a function out for reading."""
+"""Lays a document out for reading."""
 
+import itertools
 import re
 import textwrap
 
+from codedsi_jax.corpus.source import kinds
 
-def aligned_lines(code: str) -> list[str]:
+_INDENT = 4
+_PYTHON_OPENING = re.compile(r"\s*(async +)?(def|class) (?!.*\{$)")
+_ENDS_IN_COLON = re.compile(r"[^#]*:\s*(#.*)?")
+
+
+def aligned_lines(code: str, kind: str | None = None) -> list[str]:
     """A function's first line lacks the indent that the rest have in their file. They lose it too."""
-    first, _, rest = code.replace("\r\n", "\n").expandtabs(4).strip().partition("\n")
-    lines = textwrap.dedent(rest).split("\n") if rest else []
-    # With no decorator above and no closing line below, all that follows is the body.
-    is_body = not first.startswith("@") and not any(re.match(r"[})]|end$", line) for line in lines)
-    indent = "    " if is_body else ""
+    text = code.replace("\r\n", "\n").expandtabs(_INDENT)
+    if kind not in (None, kinds.FUNCTION):
+        return textwrap.dedent(text).split("\n")
+    first, *rest = text.strip().split("\n")
+    margin = _python_margin([first, *rest])
+    if margin is not None:
+        return [first, *(line[min(margin, _indent_of(line)) :] for line in rest)]
+    lines = textwrap.dedent("\n".join(rest)).split("\n") if rest else []
+    # With nothing above the signature and no closing line below, all that follows is the body.
+    is_body = not first.startswith(("@", "/", "#")) and not any(
+        re.match(r"[})]|end$", line) for line in lines
+    )
+    indent = " " * _INDENT if is_body else ""
     return [first, *(indent + line for line in lines)]
 
 
 def first_lines(lines: list[str], count: int) -> list[str]:
     """With a mark where more follow."""
     return [*lines[:count], "..."] if len(lines) > count else lines[:count]
+
+
+def _python_margin(lines: list[str]) -> int | None:
+    """The indent of a function whose signature ends in a colon. None for any other."""
+    if lines[0].startswith("@"):
+        return next((_indent_of(line) for line in lines if _PYTHON_OPENING.match(line)), None)
+    if not _PYTHON_OPENING.match(lines[0]) or lines[-1].strip() == "end":
+        return None
+    written = [line for line in lines if line.strip()]
+    for line, following in itertools.pairwise(written):
+        if _ENDS_IN_COLON.fullmatch(line):
+            return max(_indent_of(following) - _INDENT, 0)
+    return None
+
+
+def _indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip(" "))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from codedsi_jax.corpus.records import Document
+from codedsi_jax.corpus.source import kinds
 from codedsi_jax.corpus.source.languages import LANGUAGES, PYTHON, language_name, language_of
 from codedsi_jax.corpus.source.syntax import Syntax
 
@@ -13,7 +14,7 @@ log = logging.getLogger(__name__)
 
 # Code with none of these has nothing to strip, and need not be parsed.
 _QUOTE_OR_HASH = re.compile("['\"#]")
-_COMMENT_MARK = re.compile(r"//|/\*|#|=begin")
+_COMMENT_MARK = re.compile(r"//|/\*|#|--|=begin")
 
 
 def strip(documents: Iterable[Document], *, docs: bool, comments: bool) -> list[Document]:
@@ -55,7 +56,7 @@ def _stripped_code(document: Document, *, docs: bool, comments: bool) -> str | N
         return None
     spans = set()
     if docs:
-        spans.update(syntax.doc_spans(len(opening)))
+        spans.update(syntax.doc_spans(len(opening), of_any_kind=document.kind not in (None, kinds.FUNCTION)))
     if comments:
         spans.update(syntax.comment_spans())
     for start, end in sorted(spans, reverse=True):

@@ -1,4 +1,4 @@
-"""The functions, docs and comments of some source code, in any language of the table."""
+"""The definitions, docs and comments of some source code, in any language of the table."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from codedsi_jax.corpus.source import kinds
 from codedsi_jax.corpus.source.doc_text import comment_text
 from codedsi_jax.corpus.source.languages import PYTHON, Language
+from codedsi_jax.corpus.source.naming import callback_name, definition_name
+from codedsi_jax.corpus.source.parsing import Captures, parse
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -19,14 +22,30 @@ if TYPE_CHECKING:
 Span = tuple[int, int]
 Lead = tuple["Node", str]  # What stands before a function, and its kind: comment, prefix or signature.
 
-_ARGUMENTS = re.compile(r"(?<=\w)(<.*>|\[.*\])(?=$|::)", re.DOTALL)  # Of a generic type.
-_DECORATION = re.compile(
-    r"^(this|self|(module\.)?exports)\.|(?<!\w)prototype\.|\.prototype$|^[*&:'\"]+(mut )?|['\"]$"
+MAX_NESTING = 16  # A deeper definition is a part of the one around it.
+
+_SCOPE = "scope"
+_ROLES = (
+    kinds.FUNCTION,
+    kinds.TYPE,
+    kinds.MACRO,
+    kinds.CONSTANT,
+    _SCOPE,
+)  # A node with several has the first.
+_BLOCKS = ("statement_block", "body_statement", "compound_statement", "template_body", "class_body")
+_CALLS = (
+    "expression_statement",
+    "export_statement",
+    "global_statement",
+    "call",
+    "call_expression",
+    "function_call",
 )
 
 
 @dataclasses.dataclass(frozen=True)
-class Function:
+class Definition:
+    kind: str
     name: str  # With its scopes, joined by dots.
     span: Span  # With its doc comment.
     lines: Span  # Without it; from 1, and inclusive.
@@ -35,14 +54,11 @@ class Function:
 
 
 class Syntax:
-    def __init__(self, source: bytes, language: Language) -> None:
-        import tree_sitter  # Only a command that parses code needs it.
-
-        grammar, query = language.compiled
+    def __init__(self, source: bytes, language: Language, code: bytes | None = None) -> None:
+        """`code`, if given, is the source with spaces in place of all that is not of this language."""
         self._source = source
         self._language = language
-        self._root = tree_sitter.Parser(grammar).parse(source).root_node
-        self._matches = [captures for _, captures in tree_sitter.QueryCursor(query).matches(self._root)]
+        self._root, self._matches = parse(code or source, language)
 
     @property
     def has_error(self) -> bool:
@@ -51,10 +67,11 @@ class Syntax:
     def comment_spans(self) -> list[Span]:
         return [self._span(node) for node in self._captured("comment")]
 
-    def doc_spans(self, start: int) -> list[Span]:
+    def doc_spans(self, start: int, *, of_any_kind: bool) -> list[Span]:
         """Also those of a method at `start`, which may be no function to the grammar without its class."""
-        spans = [span for function in self.functions() for span in function.doc_spans]
-        if self._language is PYTHON:
+        definitions = self.definitions() if of_any_kind else self.functions()
+        spans = [span for definition in definitions for span in definition.doc_spans]
+        if self._language is PYTHON and not of_any_kind:
             return spans
         for node, kind in self._leads:
             if self._source[start : node.start_byte].strip():
@@ -64,35 +81,70 @@ class Syntax:
                 spans.append(self._span(node))
         return spans
 
-    def functions(self) -> Iterator[Function]:
-        """In order. Nothing here recurses, so no depth of nesting is too great."""
+    def functions(self) -> Iterator[Definition]:
+        """In order."""
+        return self._named((kinds.FUNCTION,))
+
+    def definitions(self) -> list[Definition]:
+        """Of every kind, in order. Within a function or a constant there are only functions."""
+        named = list(self._named(kinds.DEFINITIONS))
+        return sorted([*named, *self._callbacks(named)], key=lambda each: (each.span[0], -each.span[1]))
+
+    def _named(self, wanted: tuple[str, ...]) -> Iterator[Definition]:
+        """Nothing here recurses, so no depth of nesting is too great."""
         values = {node.id for node in self._captured("value")}
         docstrings = {each["documented"][0].id: each["doc"][0] for each in self._matches if "doc" in each}
-        named = {(each.get("function") or each["scope"])[0]: each for each in self._matches if "name" in each}
+        roles: dict[Node, dict[str, Captures]] = {}
+        for captures in self._matches:
+            for role in captures.keys() & _ROLES:
+                roles.setdefault(captures[role][0], {}).setdefault(role, captures)
         scopes: list[tuple[int, str]] = []  # The end and the name of each definition around this one.
-        for node in sorted(named, key=lambda node: (node.start_byte, -node.end_byte)):
-            captures = named[node]
-            name = ".".join(self._name(captures[part]) for part in ("owner", "name") if part in captures)
-            if node.id in values or not name:
-                continue
+        end_of_code = 0  # Of the last function or constant.
+        for node in sorted(roles, key=lambda node: (node.start_byte, -node.end_byte)):
             scopes = [(end, outer) for end, outer in scopes if end > node.start_byte]
-            scopes.append((node.end_byte, name))
-            if "function" in captures:
-                yield self._function(node, ".".join(name for _, name in scopes), docstrings.get(node.id))
+            if node.id in values or len(scopes) == MAX_NESTING:
+                continue
+            kind = min(roles[node], key=_ROLES.index)
+            name = definition_name(node, roles[node][kind])
+            if not name:
+                continue
+            if kind in wanted and (kind == kinds.FUNCTION or node.start_byte >= end_of_code):
+                whole_name = ".".join([*(outer for _, outer in scopes), name])
+                yield self._definition(kind, node, whole_name, docstrings.get(node.id))
+            if kind in (kinds.FUNCTION, kinds.CONSTANT):
+                end_of_code = max(end_of_code, node.end_byte)
+            if roles[node].keys() & (kinds.FUNCTION, kinds.TYPE, _SCOPE):
+                scopes.append((node.end_byte, name))
 
-    def _function(self, node: Node, name: str, docstring: Node | None) -> Function:
+    def _callbacks(self, named: list[Definition]) -> Iterator[Definition]:
+        """The statements that hand a closure to a call, and that only types enclose."""
+        ends = {each.span[1] for each in named}
+        holders = sorted((each.span for each in named if each.kind != kinds.TYPE), reverse=True)
+        taken_until = 0
+        for closure in sorted(self._captured("closure"), key=lambda node: node.start_byte):
+            while holders and holders[-1][0] <= closure.start_byte:
+                taken_until = max(taken_until, holders.pop()[1])
+            if closure.start_byte < taken_until:
+                continue
+            statement = _statement_of(closure, self._root)
+            taken_until = statement.end_byte
+            if statement.type in _CALLS and statement.end_byte not in ends:
+                yield self._definition(kinds.CALLBACK, statement, callback_name(self._text(statement)), None)
+
+    def _definition(self, kind: str, node: Node, name: str, docstring: Node | None) -> Definition:
         node = self._wrapped(node)
         last = _last_token(node)
-        leads = [] if self._language is PYTHON else self._leads_of(node, name)
-        first = next((lead for lead, kind in leads if kind != "comment"), node)
-        spans = [self._span(lead) for lead, kind in leads if kind == "comment"]
+        may_have_docstring = self._language is PYTHON and kind != kinds.CONSTANT
+        leads = [] if may_have_docstring else self._leads_of(node, name)
+        first = next((lead for lead, role in leads if role != "comment"), node)
+        spans = [self._span(lead) for lead, role in leads if role == "comment"]
         doc = comment_text([self._source[start:end].decode() for start, end in spans])
         if docstring:
             doc = _docstring_text(docstring)
             spans = [docstring.byte_range]
         top = leads[0][0] if leads else node
         lines = (first.start_point[0] + 1, last.end_point[0] + 1)
-        return Function(name, (top.start_byte, last.end_byte), lines, doc, spans)
+        return Definition(kind, name, (top.start_byte, last.end_byte), lines, doc, spans)
 
     def _wrapped(self, node: Node) -> Node:
         """The outermost of the language's wrappers that holds this node and no other of its kind."""
@@ -147,15 +199,6 @@ class Syntax:
     def _opens_line(self, node: Node) -> bool:
         return not self._source[node.start_byte - node.start_point[1] : node.start_byte].strip()
 
-    def _name(self, nodes: list[Node]) -> str:
-        text = " ".join(self._text(_declared(node)) for node in nodes)
-        if nodes[0].type == "operator_cast":
-            text = text.partition("(")[0]
-        text = re.sub(r"(?<=operator) (?=\W)|(?<=~) ", "", " ".join(text.split()))
-        if "operator" not in text:
-            text = _ARGUMENTS.sub("", text)
-        return _DECORATION.sub("", text).replace("::", ".")
-
     def _captured(self, kind: str) -> list[Node]:
         return [node for captures in self._matches for node in captures.get(kind, ())]
 
@@ -173,11 +216,15 @@ def _declares(signature: str, name: str) -> bool:
     return re.search(rf"(?<![\w$]){own_name}\s*[<(?]", signature) is not None
 
 
-def _declared(node: Node) -> Node:
-    """The name within a C declarator, such as `(*name(int))(char)`."""
-    while node.type.endswith("_declarator") and node.named_children:
-        node = node.child_by_field_name("declarator") or node.named_children[0]
-    return node
+def _statement_of(closure: Node, root: Node) -> Node:
+    """The innermost statement around it."""
+    statement = root
+    node = root
+    while node != closure and (child := node.child_with_descendant(closure)):
+        if node == root or node.type in _BLOCKS:
+            statement = child
+        node = child
+    return statement
 
 
 def _last_token(node: Node) -> Node:

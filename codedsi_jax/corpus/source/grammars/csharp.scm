@@ -11,8 +11,15 @@
 (indexer_declaration "this" @name value: (_)) @function
 (indexer_declaration "this" @name accessors: (accessor_list (accessor_declaration body: (_)))) @function
 (field_declaration (variable_declaration (variable_declarator name: (_) @name (lambda_expression)) @function))
-(class_declaration name: (_) @name) @scope
-(struct_declaration name: (_) @name) @scope
-(interface_declaration name: (_) @name) @scope
-(record_declaration name: (_) @name) @scope
+(class_declaration name: (_) @name) @type
+(struct_declaration name: (_) @name) @type
+(interface_declaration name: (_) @name) @type
+(record_declaration name: (_) @name) @type
 [(comment) (documentation_comment)] @comment
+(enum_declaration name: (_) @name) @type
+(delegate_declaration name: (_) @name) @type
+(field_declaration
+  (modifier) @_modifier
+  (variable_declaration (variable_declarator name: (_) @name) @constant)
+  (#eq? @_modifier "const"))
+(lambda_expression) @closure

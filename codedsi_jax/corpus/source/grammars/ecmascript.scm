@@ -27,8 +27,28 @@
       name: (identifier) @name
       value: (call_expression arguments: (arguments . [(arrow_function) (function_expression)] @value))) @function))
 
-(class_declaration name: (_) @name) @scope
+(class_declaration name: (_) @name) @type
 (variable_declarator name: (identifier) @name value: [(object) (class)]) @scope
 (assignment_expression left: [(identifier) (member_expression)] @name right: [(object) (class)]) @scope
 (pair key: (_) @name value: (object)) @scope
 (comment) @comment
+
+; As in `const Row = memo(forwardRef(() => ...))`.
+(program
+  (lexical_declaration
+    (variable_declarator
+      name: (identifier) @name
+      value: (call_expression
+        arguments: (arguments . (call_expression arguments: (arguments . [(arrow_function) (function_expression)] @value))))) @function))
+(export_statement
+  (lexical_declaration
+    (variable_declarator
+      name: (identifier) @name
+      value: (call_expression
+        arguments: (arguments . (call_expression arguments: (arguments . [(arrow_function) (function_expression)] @value))))) @function))
+
+(program
+  (_ (variable_declarator name: (identifier) @name value: (_) @_value) @constant)
+  (#not-match? @_value "^require[(]"))
+(export_statement (_ (variable_declarator name: (identifier) @name) @constant))
+[(arrow_function) (function_expression)] @closure

@@ -11,6 +11,8 @@
   left: (constant) @name
   right: (call method: (identifier) @_method block: (_))
   (#any-of? @_method "lambda" "proc")) @function
-(class name: (_) @name) @scope
-(module name: (_) @name) @scope
+(class name: (_) @name) @type
+(module name: (_) @name) @type
 (comment) @comment
+(assignment left: (constant) @name) @constant
+[(do_block) (block)] @closure
