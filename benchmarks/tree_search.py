@@ -9,9 +9,8 @@ import numpy as np
 from codedsi_jax import load_config
 from codedsi_jax.methods.lexical.method import bm25
 from codedsi_jax.methods.lexical.postings import Postings
-from codedsi_jax.methods.tree.leaves import unit
 from codedsi_jax.methods.tree.retriever import TreeSearch
-from codedsi_jax.methods.tree.tree import Tree
+from codedsi_jax.methods.tree.tree import Tree, unit
 from codedsi_jax.models.top_k import Vectors
 
 WIDTH = 384

@@ -7,19 +7,24 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, TypeAlias
-
-from etils import epath
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 from codedsi_jax.errors import InputError
 
-Place: TypeAlias = Path | epath.Path
+if TYPE_CHECKING:
+    from etils import epath
+
+    Place: TypeAlias = Path | epath.Path
+else:
+    Place = Path
 
 
 def place(name: str | os.PathLike[str]) -> Place:
     """`pathlib` would turn `gs://` into `gs:/`."""
     if not is_bucket(name):
         return Path(name)
+    from etils import epath  # Slow to import.
+
     path = epath.Path(name)
     try:
         path.exists()
@@ -86,7 +91,10 @@ def files(folder: Place) -> Iterator[str]:
 
 def remove(folder: Place) -> None:
     with contextlib.suppress(FileNotFoundError):
-        epath.Path(folder).rmtree()
+        if isinstance(folder, Path):
+            shutil.rmtree(folder)
+        else:
+            folder.rmtree()
 
 
 def local(folder: Place, names: list[str] | None = None) -> Path:

@@ -4,55 +4,27 @@ The code keeps its docs, as it does for a user. No query is trained on.
 """
 
 import functools
-import json
-import shutil
 from pathlib import Path
 from typing import Any
 
 from benchmarks.common import measure  # isort: skip  Sets the process up before JAX is imported.
 import numpy as np
 
+from benchmarks.common.repositories import DEPTH, TEST, VALIDATION, Repository, ndcg
 from benchmarks.common.trials import Trials, parser
-from codedsi_jax import Document, build_index, evaluate, read_queries
+from codedsi_jax import build_index, evaluate, read_queries
 from codedsi_jax.significance import paired_p_value
 
 PRESETS = ("tree", "trained")
-REPOSITORIES = ("requests", "flask", "redux", "chi", "monolog", "dapper", "serde", "fmtlib")
-DEPTH = 10
-
-
-def is_in(document: Document, target: dict[str, Any]) -> bool:
-    """The index's paths start below the repository's top, and a target may give only the end of a path."""
-    ours = f"/{document.path}"
-    theirs = f"/{target['path']}"
-    if not ours.endswith(theirs) and not theirs.endswith(ours):
-        return False
-    if "start_line" not in target:
-        return True
-    return document.start_line <= target["end_line"] and target["start_line"] <= document.end_line
-
-
-def ndcg(found: list[Document], targets: list[dict[str, Any]]) -> float:
-    """A target has the rank of the first hit in it."""
-    ranks = set()
-    for target in targets:
-        inside = [rank for rank, document in enumerate(found) if is_in(document, target)]
-        ranks.update(inside[:1])
-    discounts = 1 / np.log2(np.arange(DEPTH) + 2)
-    return float(discounts[sorted(ranks)].sum() / discounts[: len(targets)].sum())
 
 
 def on_repository(folder: Path, name: str, preset: str) -> dict[str, Any]:
-    (described,) = (
-        row for row in json.loads((folder / "repositories.json").read_bytes()) if row["name"] == name
-    )
-    shutil.unpack_archive(folder / f"{name}.tar.xz", measure.SCRATCH, filter="data")
-    root = measure.SCRATCH / name / (described["root"] or "")
-    index = build_index(root, measure.SCRATCH / f"{name}-{preset}", config=preset)
-    queries = [json.loads(line) for line in (folder / f"{name}.jsonl").read_bytes().splitlines()]
+    repository = Repository.unpacked(folder, name, measure.SCRATCH)
+    index = build_index(repository.root, measure.SCRATCH / f"{name}-{preset}", config=preset)
+    found = index.search_many([query["text"] for query in repository.queries], DEPTH)
     scores = [
-        ndcg([hit.document for hit in index.search(query["text"], DEPTH)], query["targets"])
-        for query in queries
+        ndcg([hit.document for hit in hits], query["targets"])
+        for query, hits in zip(repository.queries, found, strict=True)
     ]
     return {"scores": scores, "pool": len(index), "report": index.report}
 
@@ -72,7 +44,7 @@ def on_cosqa(folder: Path, preset: str) -> dict[str, Any]:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("data", type=Path, help="holds the folders cosqa and repositories")
-    arguments.add_argument("--sets", nargs="+", default=["cosqa", *REPOSITORIES], metavar="NAME")
+    arguments.add_argument("--sets", nargs="+", default=["cosqa", *VALIDATION, *TEST], metavar="NAME")
     options = arguments.parse_args()
     trials = Trials(options.out)
     print("| Set | Held-out queries | Pool | tree | trained | p | Map kept |")

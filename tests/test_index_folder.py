@@ -32,7 +32,7 @@ def test_a_rebuild_keeps_other_files_and_drops_old_data(out):
     assert len(list(out.glob("data-*"))) == 1
 
 
-@pytest.mark.parametrize("moves", range(4))
+@pytest.mark.parametrize("moves", range(6))
 def test_a_build_that_fails_while_publishing_leaves_the_old_index(out, monkeypatch, moves):
     move, left = storage.move, iter(range(moves))
 

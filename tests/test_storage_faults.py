@@ -90,7 +90,7 @@ def test_an_update_of_a_corpus_needs_its_source(cli, out):
 
 def test_a_bucket_that_cannot_be_reached(monkeypatch):
     path = unittest.mock.Mock(**{"exists.side_effect": ConnectionError("no route")})
-    monkeypatch.setattr(storage.epath, "Path", lambda name: path)
+    monkeypatch.setattr("etils.epath.Path", lambda name: path)
     with pytest.raises(InputError, match="gs://bucket/index: the bucket cannot be reached: no route"):
         open_index("gs://bucket/index")
 

@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 from codedsi_jax import load_config
 from codedsi_jax.methods.lexical.words import stems
 from codedsi_jax.methods.tree.growth import cluster, insert, repair
-from codedsi_jax.methods.tree.leaves import unit
 from codedsi_jax.methods.tree.planning import Planner, plan_postings
 from codedsi_jax.methods.tree.query_map import Ranking, fitted_map, loss_and_gradient
 from codedsi_jax.methods.tree.retriever import TreeSearch
-from codedsi_jax.methods.tree.tree import Tree
+from codedsi_jax.methods.tree.tree import Tree, unit
 
 POSTINGS = plan_postings(DOCUMENTS, load_config())
 QUERIES = ["sort the graph", "json", "unheard of"]

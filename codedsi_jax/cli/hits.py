@@ -2,11 +2,12 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 from codedsi_jax.cli.terminal import one_line, printable
 from codedsi_jax.corpus.records import Document
-from codedsi_jax.corpus.source.layout import aligned_lines, first_lines
-from codedsi_jax.corpus.source.strip import strip
+from codedsi_jax.corpus.source.kinds import FUNCTION
+from codedsi_jax.corpus.source.layout import aligned_lines, first_lines, without_doc
 from codedsi_jax.search.index import Index
 from codedsi_jax.search.records import Hit
 
@@ -14,34 +15,53 @@ _LINES_SHOWN = 4
 _COLUMNS_SHOWN = 160
 _STALE = "[file has changed; run codedsi update]"
 
+Heading = list[tuple[str, str]]  # Texts, with their styles.
+
 
 def show(hits: list[Hit], index: Index) -> None:
-    from rich.console import Console
-    from rich.syntax import Syntax
-    from rich.text import Text
-
-    console = Console(soft_wrap=True, force_terminal=sys.stdout.isatty())
+    write = _in_colour() if sys.stdout.isatty() else _plainly
     for rank, hit in enumerate(hits, 1):
         document = hit.document
+        kind = None if document.kind == FUNCTION else document.kind
         parts = [
             (f"{rank}. {_place(document, index)}", "cyan"),
             (document.name, "bold"),
+            (kind, "dim"),
             (f"({hit.score:.3f})", "dim"),
+            (_STALE if index.has_changed(document) else None, "yellow"),
         ]
-        if index.has_changed(document):
-            parts.append((_STALE, "yellow"))
         if rank > 1:
-            console.line()
-        console.print(Text("  ").join(Text(one_line(text), style) for text, style in parts if text))
+            print()
+        write([(one_line(str(text)), style) for text, style in parts if text], document)
+
+
+def _plainly(heading: Heading, document: Document) -> None:
+    print("  ".join(text for text, _ in heading))
+    if document.docstring:
+        print(_doc(document.docstring))
+    print(_excerpt(document))
+
+
+def _in_colour() -> Callable[[Heading, Document], None]:
+    from rich.console import Console  # Slow to import.
+    from rich.syntax import Syntax
+    from rich.text import Text
+
+    console = Console(soft_wrap=True, force_terminal=True)
+
+    def write(heading: Heading, document: Document) -> None:
+        console.print(Text("  ").join(Text(text, style) for text, style in heading))
         if document.docstring:
-            console.print(Text("    " + one_line(document.docstring)[:_COLUMNS_SHOWN], "italic"))
-        code = _excerpt(document)
-        if console.is_terminal:
-            styled = Syntax("", document.language or "text", theme="ansi_dark").highlight(code)
-        else:
-            styled = Text(code)
+            console.print(Text(_doc(document.docstring), "italic"))
+        styled = Syntax("", document.language or "text", theme="ansi_dark").highlight(_excerpt(document))
         styled.rstrip()
         console.print(styled)
+
+    return write
+
+
+def _doc(docstring: str) -> str:
+    return "    " + one_line(docstring)[:_COLUMNS_SHOWN]
 
 
 def _place(document: Document, index: Index) -> str:
@@ -53,6 +73,6 @@ def _place(document: Document, index: Index) -> str:
 
 
 def _excerpt(document: Document) -> str:
-    code = strip([document], docs=True, comments=False)[0].code
-    lines = [line for line in aligned_lines(code, document.kind) if line.strip()]
+    aligned = aligned_lines(document.code, document.kind)
+    lines = [line for line in (without_doc(aligned) if document.docstring else aligned) if line.strip()]
     return "\n".join("    " + printable(line[:_COLUMNS_SHOWN]) for line in first_lines(lines, _LINES_SHOWN))

@@ -3,7 +3,7 @@
 import argparse
 
 from codedsi_jax.cli.hosts import add_hosts
-from codedsi_jax.cli.options import add_config, add_patterns, add_snapshot, pattern_settings
+from codedsi_jax.cli.options import INDEX, add_config, add_patterns, add_snapshot, pattern_settings
 from codedsi_jax.index.build import write_index
 from codedsi_jax.settings.load import config_for
 from codedsi_jax.settings.schema import METHODS
@@ -11,10 +11,11 @@ from codedsi_jax.storage import place
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    text = "a JSON Lines corpus, a folder of source code, or tfds:FOLDER (default: this folder)"
+    parser.add_argument("source", metavar="SOURCE", nargs="?", help=text)
     parser.add_argument(
-        "source", metavar="SOURCE", help="a JSON Lines corpus, a folder of source code, or tfds:FOLDER"
+        "--out", metavar="DIR", help=f"the index folder to write; or gs:// (default: {INDEX})"
     )
-    parser.add_argument("--out", metavar="DIR", required=True, help="the index folder to write; or gs://")
     parser.add_argument(
         "--method",
         type=str.lower,
@@ -39,4 +40,6 @@ def run(options: argparse.Namespace) -> None:
         overrides["corpus.strip_docs"] = True
     config = config_for(options.method, options.config, overrides)
     snapshot_of = place(options.snapshot_of) if options.snapshot_of else None
-    write_index(options.source, place(options.out), config, is_dry=options.dry_run, snapshot_of=snapshot_of)
+    source = "." if options.source is None else options.source
+    out = INDEX if options.out is None else options.out
+    write_index(source, place(out), config, is_dry=options.dry_run, snapshot_of=snapshot_of)

@@ -1,27 +1,14 @@
 """The entry point: picks a command, and turns errors into one line and an exit status."""
 
 import argparse
+import importlib
 import os
 import sys
 import traceback
+from types import ModuleType
 from typing import NoReturn
 
-from codedsi_jax.cli import (
-    compare,
-    cssim,
-    evaluate,
-    extract,
-    gift,
-    hosts,
-    index,
-    plan,
-    prepare,
-    rewrite,
-    search,
-    serve,
-    train,
-    update,
-)
+from codedsi_jax.cli import hosts
 from codedsi_jax.cli.options import Parser, split_overrides
 from codedsi_jax.cli.process import restart_with_huge_pages, set_up_process, share_the_gpu
 from codedsi_jax.cli.terminal import one_line
@@ -29,21 +16,22 @@ from codedsi_jax.errors import InputError, PreemptedError, TrainingError
 from codedsi_jax.parallel.hosts import count
 from codedsi_jax.version import VERSION
 
-_COMMANDS = {
-    "index": index,
-    "update": update,
-    "search": search,
-    "serve": serve,
-    "evaluate": evaluate,
-    "compare": compare,
-    "extract": extract,
-    "train": train,
-    "prepare": prepare,
-    "plan": plan,
-    "rewrite": rewrite,
-    "cssim": cssim,
-    "gift": gift,
-}
+# Each is a module of this package, which is imported when it is needed.
+_COMMANDS = (
+    "index",
+    "update",
+    "search",
+    "serve",
+    "evaluate",
+    "compare",
+    "extract",
+    "train",
+    "prepare",
+    "plan",
+    "rewrite",
+    "cssim",
+    "gift",
+)
 
 
 def console() -> NoReturn:
@@ -78,11 +66,17 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def make_parser() -> Parser:
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"{__package__}.{command}")
+
+
+def make_parser(only: str | None = None) -> Parser:
+    """Of every command, unless `only` names one."""
     parser = Parser(prog="codedsi", description="Search code in plain language.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in _COMMANDS.items():
+    for name in [only] if only in _COMMANDS else _COMMANDS:
+        module = _module(name)
         summary = module.__doc__
         module.add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
     return parser
@@ -91,7 +85,7 @@ def make_parser() -> Parser:
 def parse(arguments: list[str]) -> argparse.Namespace:
     """A command line's options, with its `--config.a.b` settings as `overrides`."""
     rest, overrides = split_overrides(arguments)
-    options = make_parser().parse_args(rest)
+    options = make_parser(rest[0] if rest else None).parse_args(rest)
     if overrides and "config" not in options:
         raise InputError(f"codedsi {options.command} takes no --config settings")
     options.overrides = overrides
@@ -103,7 +97,7 @@ def _run(arguments: list[str]) -> None:
     if options.command in ("search", "serve", "update", "evaluate", "compare"):
         share_the_gpu()
     hosts.join(options, _report)
-    _COMMANDS[options.command].run(options)
+    _module(options.command).run(options)
 
 
 def _fail(message: str, status: int) -> int:

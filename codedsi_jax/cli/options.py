@@ -59,7 +59,7 @@ def index_of(options: argparse.Namespace) -> str:
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (folder / INDEX).is_dir():
             return os.path.relpath(folder / INDEX)
-    raise InputError(f"no {INDEX} here or above: pass --index, or run `codedsi index . --out {INDEX}`")
+    raise InputError(f"no {INDEX} here or above: pass --index, or run `codedsi index`")
 
 
 def check_not_input(out: Path | None, *inputs: str | None) -> None:

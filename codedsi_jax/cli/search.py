@@ -13,7 +13,8 @@ from codedsi_jax.corpus.records import Query
 from codedsi_jax.errors import InputError
 from codedsi_jax.evaluation.metrics import DEPTH
 from codedsi_jax.evaluation.trec import run_writer, write_submission
-from codedsi_jax.search.index import Index, for_measuring, open_index
+from codedsi_jax.index.opening import has_only_words
+from codedsi_jax.search.index import Index, for_measuring, notes_on, open_for_people, open_index
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +24,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     asked.add_argument("query", metavar="QUERY", nargs="?", help="what to look for, in plain language")
     asked.add_argument("--queries", metavar="FILE", help="JSON Lines, or a data set such as cosqa:FOLDER")
     add_index(parser)
-    for name, text in (("path", "this folder, file or glob"), ("language", "this language")):
-        parser.add_argument(
-            f"--{name}", action="append", default=[], help=f"search only {text}; may be repeated"
-        )
+    filters = {
+        "path": "search only this folder, file or glob",
+        "language": "search only this language",
+        "exclude": "leave out this folder, file or glob",
+    }
+    for name, text in filters.items():
+        parser.add_argument(f"--{name}", action="append", default=[], help=f"{text}; may be repeated")
+    parser.add_argument(
+        "--fresh", action="store_true", help="first bring the index up to date with its folder"
+    )
     parser.add_argument(
         "-k", metavar="N", type=int, help=f"results a query (default: 10, or {DEPTH} in a run)"
     )
@@ -47,30 +54,36 @@ def run(options: argparse.Namespace) -> None:
     searching = Searching(options)
     queries = searching.queries() if out else [Query("", options.query)]
     check_not_input(out, options.queries)
-    index = open_index(index_of(options), overrides=searching.changes)
+    folder = index_of(options)
+    if options.fresh and not has_only_words(folder):
+        from codedsi_jax.index.fresh import refresh
+
+        refresh(Path(folder))
     if out:
-        index = for_measuring(index)
+        index = for_measuring(open_index(folder, overrides=searching.changes))
+    else:
+        index = open_for_people(folder, searching.changes, is_for_one_query=True)
     queries = searching.with_exemplars(queries, index)
-    found = index.search_many(
-        [each.text for each in queries],
-        _results_wanted(options),
-        path=[_from_root(each, index) for each in options.path],
-        language=options.language,
-        exemplars=[each.exemplars for each in queries],
-    )
+    filters = {
+        "path": [_from_root(each, index) for each in options.path],
+        "language": options.language,
+        "exclude": [_from_root(each, index) for each in options.exclude],
+    }
+    texts = [each.text for each in queries]
+    exemplars = [each.exemplars for each in queries]
+    found = index.search_many(texts, _results_wanted(options), exemplars=exemplars, **filters)
     if options.run:
         with run_writer(out, index.method) as write:
             write(queries, found)
     elif options.submission:
         write_submission(out, queries, found, index)
-    elif options.json:
-        print(json.dumps(index.describe(found[0])))
-    elif found[0]:
-        show(found[0], index)
-    elif options.path or options.language:
-        log.info("no document passes the filters and shares a word with the query")
     else:
-        log.info("no document shares a word with the query")
+        for note in notes_on(index, options.query, found[0], **filters):
+            log.info("%s", note)
+        if options.json:
+            print(json.dumps(index.describe(found[0])))
+        else:
+            show(found[0], index)
 
 
 def _results_wanted(options: argparse.Namespace) -> int:

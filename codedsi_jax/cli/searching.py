@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from codedsi_jax.corpus.datasets.registered import dataset_reads
-from codedsi_jax.corpus.queries import queries_of
 from codedsi_jax.corpus.records import Document, Query
 from codedsi_jax.errors import InputError
 from codedsi_jax.search.changes import search_changes
@@ -40,6 +39,8 @@ class Searching:
         self.changes: dict[str, Any] = search_changes(source, overrides)
 
     def queries(self) -> list[Query]:
+        from codedsi_jax.corpus.queries import queries_of  # A single search does without the readers.
+
         return queries_of(self._options.queries, vars(self._options).get("qrels"), self._config)
 
     def with_exemplars(self, queries: list[Query], documents: Iterable[Document]) -> list[Query]:

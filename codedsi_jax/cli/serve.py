@@ -1,6 +1,7 @@
 """Keep an index warm, for a search page, a JSON route, or coding agents."""
 
 import argparse
+import functools
 import importlib.util
 
 from codedsi_jax.cli.options import add_config, add_index, index_of
@@ -16,6 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--allow-host", metavar="NAME", action="append", default=[], help="another name that clients may use"
     )
     parser.add_argument("--mcp", action="store_true", help="speak MCP on standard input and output instead")
+    parser.add_argument("--no-update", action="store_true", help="do not fold changed files into the index")
+    parser.add_argument(
+        "--editor",
+        metavar="LINK",
+        help="the page's link to a file, with {path} and {line} (default: VS Code's)",
+    )
     add_config(parser)
 
 
@@ -25,12 +32,16 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("the server is not installed: pip install 'codedsi-jax[serve]'")
     if not 0 <= options.port < 2**16:
         raise InputError(f"--port is {options.port}; it must be from 0 to 65535")
+    from codedsi_jax.serve.searcher import Searcher
+
     changes = Searching(options).changes
+    open_searcher = functools.partial(Searcher, index_of(options), changes, updates=not options.no_update)
     if options.mcp:
         from codedsi_jax.serve.agents import serve_agents
 
-        serve_agents(index_of(options), changes)
+        serve_agents(open_searcher())
     else:
-        from codedsi_jax.serve.web import serve_web
+        from codedsi_jax.serve.web import EDITOR, listen, serve_web
 
-        serve_web(index_of(options), options.host, options.port, options.allow_host, changes)
+        with listen(options.host, options.port) as listener:
+            serve_web(open_searcher(), listener, options.host, options.allow_host, options.editor or EDITOR)

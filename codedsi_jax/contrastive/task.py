@@ -15,12 +15,13 @@ from codedsi_jax.contrastive.objective import Objective
 from codedsi_jax.corpus.digests import first_equals
 from codedsi_jax.corpus.records import Generated
 from codedsi_jax.errors import InputError
-from codedsi_jax.models.embedder import Embedder, Side
+from codedsi_jax.models.embedder import Embedder
 from codedsi_jax.models.encoder import Encoder, normalize
 from codedsi_jax.models.layers import Dropout
 from codedsi_jax.models.packing import Layout, by_width
 from codedsi_jax.models.token_cache import Texts, Tokenize, tokenized
 from codedsi_jax.models.tokenizer import Tokens, vocabulary_of
+from codedsi_jax.models.tokenizing import Side
 from codedsi_jax.parallel.mesh import Mine
 from codedsi_jax.parallel.sharding import split_by_batch
 from codedsi_jax.training.step import in_parts, step_count

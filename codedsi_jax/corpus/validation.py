@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
-from codedsi_jax.corpus.queries import read_queries
 from codedsi_jax.corpus.records import Corpus, Document, real_queries
 from codedsi_jax.corpus.seen import letters, query_key
 from codedsi_jax.errors import InputError
@@ -91,6 +90,8 @@ def held_out_queries(corpus: Corpus, config: ConfigDict) -> Validation | None:
 
 
 def _from_file(path: str, corpus: Corpus) -> Validation:
+    from codedsi_jax.corpus.queries import read_queries  # A search does without the readers.
+
     number = {document.id: n for n, document in enumerate(corpus.documents)}
     queries = [query for query in read_queries(path) if query.relevant]
     if not queries:

@@ -25,13 +25,16 @@ from codedsi_jax.errors import InputError
 from codedsi_jax.index import folder
 from codedsi_jax.index.documents import write_stored
 from codedsi_jax.index.estimate import estimate
+from codedsi_jax.index.manifest import MANIFEST
+from codedsi_jax.index.opening import WORDS
 from codedsi_jax.index.origin import is_finished, origin_of
 from codedsi_jax.index.rankers import open_ranker
 from codedsi_jax.index.settings import index_reads
 from codedsi_jax.index.sources import Sources
+from codedsi_jax.methods.lexical import method as lexical
 from codedsi_jax.methods.table import method_of
 from codedsi_jax.parallel import hosts
-from codedsi_jax.settings.load import warn_of_ignored
+from codedsi_jax.settings.load import load_config, warn_of_ignored
 from codedsi_jax.settings.values import method_name, only, values_of
 from codedsi_jax.storage import Place, is_bucket, is_same_place
 from codedsi_jax.training import snapshot
@@ -100,6 +103,10 @@ def _build(
     with folder.draft(out) as draft:
         workdir = draft.workdir(config, corpus.digest)
         kept.keep()
+        if sources and hosts.is_leader():
+            draft.hide_from_git()
+            if "model" in config and not (out / MANIFEST).exists():
+                _publish_words(corpus, sources, Path(out), config)
         step = draft.take_snapshot(snapshot_of, workdir, config, corpus.digest) if snapshot_of else None
         report = method_of(config).build(corpus, config, draft.staging, workdir)
         if step is not None:
@@ -110,6 +117,17 @@ def _build(
                 sources.save(draft.staging)
         keeps_checkpoints = values_of(config).get("train.keep_checkpoints") and step is None
         draft.publish(config, report, origin, workdir if keeps_checkpoints else None)
+
+
+def _publish_words(corpus: Corpus, sources: Sources, out: Path, given: ConfigDict) -> None:
+    """So that searches are answered while a first build encodes."""
+    config = settings_read(load_config("bm25", {"corpus": given.corpus.to_dict()}), ())
+    with folder.draft(out / WORDS) as draft:
+        lexical.from_corpus(corpus, config).postings.save(draft.staging)
+        write_stored(draft.staging, corpus)
+        sources.seen_from_below(WORDS).save(draft.staging)
+        draft.publish_alone(config)
+    log.info("until the build is finished, `codedsi search` answers from the words alone")
 
 
 def _input_key(source: Source, listing: Listing | None, config: ConfigDict) -> str | None:

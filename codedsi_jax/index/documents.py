@@ -1,16 +1,22 @@
-"""The documents as an index stores them: a corpus file, in the order of their numbers."""
+"""The documents as an index stores them: a corpus file, in the order of their numbers, and its catalog."""
 
+import os
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
 from codedsi_jax.corpus.records import Corpus, Document, from_line
+from codedsi_jax.index import catalog
+from codedsi_jax.index.catalog import Catalog
 
 DOCUMENTS = "documents.jsonl"
+STORED = (DOCUMENTS, catalog.ARRAYS, catalog.FILES)
 
 
 def write_stored(folder: Path, corpus: Corpus) -> None:
     with (folder / DOCUMENTS).open("wb") as file:
         file.writelines(corpus.documents.lines())
+    Catalog.of(corpus.documents.lines()).save(folder)
 
 
 def stored_lines(folder: Path) -> list[bytes]:
@@ -18,16 +24,20 @@ def stored_lines(folder: Path) -> list[bytes]:
 
 
 class StoredDocuments:
-    """Holds the lines in memory, and parses one only when it is asked for."""
+    """Reads a document when it is asked for. The file stays open, and so outlives a rebuild."""
 
     def __init__(self, folder: Path) -> None:
-        self._lines = stored_lines(folder)
+        has_catalog = (folder / catalog.ARRAYS).is_file()  # Format version 1 has none.
+        self.catalog = Catalog.load(folder) if has_catalog else Catalog.of(stored_lines(folder))
+        self._file = os.open(folder / DOCUMENTS, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._file)
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self.catalog.file_N)
 
     def __iter__(self) -> Iterator[Document]:
-        return map(from_line, self._lines)
+        return map(self.get, range(len(self)))
 
     def get(self, number: int) -> Document:
-        return from_line(self._lines[number])
+        start, end = self.catalog.starts[number : number + 2].tolist()
+        return from_line(os.pread(self._file, end - start, start))

@@ -17,6 +17,7 @@ from codedsi_jax import storage
 from codedsi_jax.corpus.digests import json_digest
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.manifest import MANIFEST, DamagedIndexError, Manifest, checksums, read_manifest
+from codedsi_jax.index.opening import WORDS, WORK
 from codedsi_jax.index.origin import ORIGIN, record_origin
 from codedsi_jax.index.settings import stored_values
 from codedsi_jax.parallel import hosts
@@ -28,7 +29,7 @@ from codedsi_jax.training.snapshot import is_snapshot, take_snapshot
 log = logging.getLogger(__name__)
 
 _LOCK = ".codedsi-lock"
-_WORK = ".codedsi-work"
+_GITIGNORE = ".gitignore"
 _DATA = re.compile(r"data-[0-9a-f]{16}")
 
 
@@ -42,7 +43,7 @@ class Draft:
     def workdir(self, config: ConfigDict, data: str) -> Place:
         """Kept if the build does not finish, for the next try with the same config and digest of the data."""
         settings = runs.run_settings(config, data)
-        path = self.folder / _WORK / hosts.once(lambda: _start_job(self.folder, settings))
+        path = self.folder / WORK / hosts.once(lambda: _start_job(self.folder, settings))
         hosts.check_shared(path)
         return path
 
@@ -51,7 +52,7 @@ class Draft:
         settings = runs.run_settings(config, data)
 
         def take() -> int:
-            jobs = _jobs(run) if (run / _WORK).is_dir() else []
+            jobs = _jobs(run) if (run / WORK).is_dir() else []
             if not jobs:
                 raise InputError(f"{run}: no build is in progress here")
             nearest = min(jobs, key=lambda job: len(runs.changed(job, settings)))
@@ -59,12 +60,20 @@ class Draft:
 
         return hosts.once(take)
 
+    def hide_from_git(self) -> None:
+        if not (self.folder / _GITIGNORE).exists():
+            storage.write(self.folder / _GITIGNORE, b"*\n")
+
     def publish(
         self, config: ConfigDict, report: dict[str, Any], origin: str | None = None, kept: Place | None = None
     ) -> None:
         """The work folders go, but for `kept`."""
         hosts.gather()  # No host reads the work folder any more.
         hosts.once(lambda: self._publish(config, report, origin, kept))
+
+    def publish_alone(self, config: ConfigDict) -> None:
+        """For an index that the leader has made without the other hosts."""
+        self._publish(config, {}, None, None)
 
     def _publish(
         self, config: ConfigDict, report: dict[str, Any], origin: str | None, kept: Place | None
@@ -85,8 +94,9 @@ class Draft:
             if _DATA.fullmatch(entry.name) and entry.name != manifest.data_folder:
                 storage.remove(entry)
         if kept is None:
-            storage.remove(self.folder / _WORK)
+            storage.remove(self.folder / WORK)
         else:
+            storage.remove(self.folder / WORDS)
             for job in _jobs(self.folder):
                 if job.name != kept.name:
                     storage.remove(job)
@@ -94,12 +104,12 @@ class Draft:
 
 
 def _jobs(folder: Place) -> list[Place]:
-    return list((folder / _WORK).glob("job-*"))
+    return list((folder / WORK).glob("job-*"))
 
 
 def input_folder(folder: Place) -> Place:
     """Where an unfinished build keeps its documents."""
-    return folder / _WORK / "input"
+    return folder / WORK / "input"
 
 
 def _start_job(folder: Place, settings: dict[str, Any]) -> str:
@@ -110,7 +120,7 @@ def _start_job(folder: Place, settings: dict[str, Any]) -> str:
     differences = {job: runs.changed_but_for_length(job, settings) for job in _jobs(folder)}
     # A job that an earlier release began is named after the settings that there were then.
     same = [job for job, differing in differences.items() if not differing]
-    path = same[0] if same else folder / _WORK / f"job-{json_digest(settings)[:16]}"
+    path = same[0] if same else folder / WORK / f"job-{json_digest(settings)[:16]}"
     for other, differing in differences.items():
         if other == path:
             continue
@@ -149,7 +159,7 @@ def _locked(folder: Path) -> Iterator[Path]:
     except filelock.Timeout:
         log.info("waiting for another build of %s", folder)
         lock.acquire()
-    work = folder / _WORK
+    work = folder / WORK
     try:
         shutil.rmtree(work / "staging", ignore_errors=True)
         (work / "staging").mkdir(parents=True)
@@ -162,11 +172,23 @@ def _locked(folder: Path) -> Iterator[Path]:
                     storage.remove(job)
             if not _jobs(folder):
                 storage.remove(input_folder(folder))
+                storage.remove(folder / WORDS)
             work.rmdir()
             if is_new:
                 (folder / _LOCK).unlink(missing_ok=True)
+                if not (folder / MANIFEST).exists():
+                    (folder / _GITIGNORE).unlink(missing_ok=True)
                 folder.rmdir()
         lock.release()
+
+
+def is_busy(folder: Path) -> bool:
+    """Whether a build or an update is writing there."""
+    try:
+        with filelock.FileLock(folder / _LOCK, blocking=False):
+            return False
+    except filelock.Timeout:
+        return True
 
 
 def check_writable(folder: Place) -> None:
@@ -176,13 +198,13 @@ def check_writable(folder: Place) -> None:
     if not folder.is_dir():
         raise InputError(f"{folder}: is a file; an index needs a folder")
     names = {entry.name for entry in folder.iterdir()}
-    ours = {name for name in names if name in (_LOCK, _WORK, ORIGIN) or _DATA.fullmatch(name)}
+    ours = {name for name in names if name in (_LOCK, WORK, ORIGIN, _GITIGNORE) or _DATA.fullmatch(name)}
     if MANIFEST in names:
         try:
             read_manifest(folder)
             return
         except DamagedIndexError:
-            if ours:
+            if ours - {_GITIGNORE}:
                 return
-    if names - ours and not names & {_LOCK, _WORK}:
+    if names - ours and not names & {_LOCK, WORK}:
         raise InputError(f"{folder}: the folder is not empty and is not an index; choose another")

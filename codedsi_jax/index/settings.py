@@ -11,7 +11,7 @@ from codedsi_jax.settings.extensions import PartSetting, section_of
 from codedsi_jax.settings.schema import METHODS, declared
 from codedsi_jax.settings.values import as_config, default_values, listed, section, values_of
 
-_EVERY_INDEX = ("method", "corpus", "search.name_lookup", "search.stages")
+_EVERY_INDEX = ("method", "corpus", "search.name_lookup", "search.repository", "search.stages")
 _BEFORE_THEY_EXISTED = {"corpus.unit": "functions"}  # What an index that does not store these has.
 
 
@@ -23,7 +23,7 @@ def index_reads(config: ConfigDict) -> list[str]:
     if config.method not in METHODS:
         names.append(section_of(config.method))
     stages = listed(config.search.stages)
-    if stages:
+    if stages or config.search.repository is not False:
         names += ["search.candidates", *map(section_of, stages)]
     return names
 

@@ -4,9 +4,12 @@ import dataclasses
 import json
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from codedsi_jax.corpus.source import extract
-from codedsi_jax.corpus.source.files import MAX_FILE_BYTES, Listing, content_digest
+from codedsi_jax.corpus.source.content import MAX_FILE_BYTES, content_digest
+
+if TYPE_CHECKING:
+    from codedsi_jax.corpus.source.files import Listing
 
 SOURCES = "sources.json"
 
@@ -19,11 +22,18 @@ class Sources:
     digests: dict[str, str]
 
     @classmethod
-    def of(cls, listing: Listing, index: Path) -> "Sources":
+    def of(cls, listing: "Listing", index: Path) -> "Sources":
+        from codedsi_jax.corpus.source import extract  # A search does without it.
+
         root = _seen_from(index, listing.root)
         source = _seen_from(index, listing.source)
         digests = {name: file.digest for name, file in listing.files.items()}
         return cls(root, source, extract.VERSION, digests)
+
+    def seen_from_below(self, inner: str) -> "Sources":
+        """For an index in that folder within this one's."""
+        up = "../" * len(Path(inner).parts)
+        return dataclasses.replace(self, root=up + self.root, source=up + self.source)
 
     def save(self, folder: Path) -> None:
         (folder / SOURCES).write_text(json.dumps(dataclasses.asdict(self)), encoding="ascii")

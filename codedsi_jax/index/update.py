@@ -20,7 +20,7 @@ from codedsi_jax.corpus.source.strip import strip
 from codedsi_jax.errors import EmptyCorpusError, InputError
 from codedsi_jax.index import folder
 from codedsi_jax.index.build import Source, documents_of, listing_of, settings_read
-from codedsi_jax.index.documents import DOCUMENTS, stored_lines, write_stored
+from codedsi_jax.index.documents import STORED, stored_lines, write_stored
 from codedsi_jax.index.manifest import Manifest, read_manifest
 from codedsi_jax.index.settings import stored_config
 from codedsi_jax.index.sources import SOURCES, Sources
@@ -84,7 +84,7 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
     if kept == old_count == count or not count:
         # The method's files still hold, or there is nothing left to search.
         shutil.copytree(
-            data, draft.staging, ignore=shutil.ignore_patterns(DOCUMENTS, SOURCES), dirs_exist_ok=True
+            data, draft.staging, ignore=shutil.ignore_patterns(*STORED, SOURCES), dirs_exist_ok=True
         )
         report = manifest.report
     else:

@@ -1,27 +1,37 @@
-"""The copy of its encoder that an index holds, so that it stands alone. Three methods have one."""
+"""The copy of its encoder that an index holds, so that it stands alone. Four methods have one.
+
+JAX is imported when it is needed, so that a single search can do without it.
+"""
 
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.seen import add_seen, read_seen
-from codedsi_jax.models.embedder import Embedder, load_embedder
-from codedsi_jax.models.export import export_embedder
-from codedsi_jax.parallel.chips import search_dtype
 
-_ENCODER = "encoder"
+if TYPE_CHECKING:
+    from codedsi_jax.models.embedder import Embedder
+
+ENCODER = "encoder"
+VECTORS = "vectors.safetensors"  # What it made of the documents, in `dense` and `hybrid`.
 
 
-def store_embedder(embedder: Embedder, folder: Path) -> None:
-    export_embedder(embedder, folder / _ENCODER)
+def store_embedder(embedder: "Embedder", folder: Path) -> None:
+    from codedsi_jax.models.export import export_embedder
+
+    export_embedder(embedder, folder / ENCODER)
     add_seen(folder, keys=embedder.seen)
 
 
 def copy_embedder(old: Path, folder: Path) -> None:
-    shutil.copytree(old / _ENCODER, folder / _ENCODER)
+    shutil.copytree(old / ENCODER, folder / ENCODER)
     add_seen(folder, keys=read_seen(old))
 
 
-def stored_embedder(folder: Path, config: ConfigDict) -> Embedder:
-    return load_embedder(str(folder / _ENCODER), search_dtype(config))
+def stored_embedder(folder: Path, config: ConfigDict) -> "Embedder":
+    from codedsi_jax.models.embedder import load_embedder
+    from codedsi_jax.parallel.chips import search_dtype
+
+    return load_embedder(str(folder / ENCODER), search_dtype(config))

@@ -4,10 +4,9 @@ import dataclasses
 import functools
 import itertools
 import logging
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,6 +25,7 @@ from codedsi_jax.models.packing import TEXTS_PER_ROW, packed
 from codedsi_jax.models.resume import in_slices
 from codedsi_jax.models.state import for_inference, jit_method
 from codedsi_jax.models.tokenizer import Tokenizer, Tokens
+from codedsi_jax.models.tokenizing import Side, Tokenizing
 from codedsi_jax.models.weights.files import model_folder, read_json, reading
 from codedsi_jax.models.weights.names import import_weights
 from codedsi_jax.models.weights.tensor_files import read_weights
@@ -37,53 +37,19 @@ from codedsi_jax.storage import Place
 
 log = logging.getLogger(__name__)
 
-Side = Literal["query", "code"]
-
 # In a device's batch. A CPU is fastest while the activations stay in its caches.
 _TOKENS_ON_CPU = 1024
 TOKENS_ON_ACCELERATOR = 32768
 
 
 @dataclasses.dataclass(frozen=True)
-class Embedder:
+class Embedder(Tokenizing):
     encoder: Encoder
     tokenizer: Tokenizer
     conventions: Conventions
     architecture: Architecture
     seen: frozenset[str] = frozenset()  # Keys of the queries that this package trained it on.
     devices: Sequence[Any] | None = None  # To run on. By default those of all hosts, which then work in step.
-
-    def tokenize(self, texts: Iterable[str], side: Side) -> Tokens:
-        prefix, prompt = self.prompt(side)
-        texts = (prompt + text for text in texts)
-        texts = map(str.lower, texts) if self.conventions.lower_case else texts
-        room = self.length(side) - len(prefix) - self.tokenizer.special_count
-        return self.tokenizer.encode(texts, room, prefix)
-
-    def tokenizing(self, side: Side) -> list[Any]:
-        """All that decides what `tokenize` gives, as JSON values."""
-        return [self.tokenizer.digest, self.prompt(side), self.length(side), self.conventions.lower_case]
-
-    def length(self, side: Side) -> int:
-        return self.conventions.query_length if side == "query" else self.conventions.code_length
-
-    def prompt(self, side: Side) -> tuple[list[int], str]:
-        """The special tokens that open a side's prompt, as UniXcoder has them, and the rest of it."""
-        prompt = self.conventions.query_prompt if side == "query" else self.conventions.code_prompt
-        prefix = []
-        while name := re.match(r"<[^<>]+>", prompt):
-            token = self.tokenizer.token(name[0])
-            if token is None:
-                break
-            prefix.append(token)
-            prompt = prompt[name.end() :]
-        return prefix, prompt
-
-    def skip(self, side: Side) -> int:
-        """How many of a text's first tokens the pooling leaves out."""
-        if self.conventions.pools_prompt or self.prompt(side) == ([], ""):
-            return 0
-        return len(self.tokenize([""], side)[0]) - 1
 
     def embed(self, texts: Sequence[str], side: Side, generated: Generated = ()) -> np.ndarray:
         vector_NxD = self.embed_tokens(self.tokenize(texts, side), side)

@@ -10,7 +10,8 @@ import numpy as np
 from flax import nnx
 
 from codedsi_jax.errors import InputError
-from codedsi_jax.models.bert.checkpoint import bert_renames, load_bert
+from codedsi_jax.models.bert.checkpoint import load_bert
+from codedsi_jax.models.bert.config import bert_renames
 from codedsi_jax.models.bert.model import Bert
 from codedsi_jax.models.layers import Dropout, Linear
 from codedsi_jax.models.t5.checkpoint import load_t5_encoder, t5_encoder_renames

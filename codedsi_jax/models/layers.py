@@ -16,6 +16,7 @@ import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
+from codedsi_jax.models.distances import distance_buckets
 from codedsi_jax.parallel.chips import CPU
 from codedsi_jax.parallel.deferred import Deferred
 from codedsi_jax.parallel.sharding import Axes, look_up, split_by_batch
@@ -270,16 +271,7 @@ class PositionBias(nnx.Module):
         self.table = nnx.Param(0.1 * jax.random.normal(rngs.params(), (buckets, heads)))
 
     def __call__(self, length: int) -> jax.Array:
-        ahead_LxL = np.arange(length) - np.arange(length)[:, None]
-        buckets = self.buckets if self.causal else self.buckets // 2
-        exact = buckets // 2
-        distance_LxL = np.abs(ahead_LxL)
-        spread_LxL = np.log(np.maximum(distance_LxL, 1) / exact) / np.log(self.max_distance / exact)
-        # The nudge keeps a distance that lies on a bucket's edge from being rounded below it.
-        far_LxL = np.minimum(exact + (spread_LxL * (buckets - exact) + 1e-9).astype(int), buckets - 1)
-        bucket_LxL = np.where(distance_LxL < exact, distance_LxL, far_LxL)
-        if not self.causal:  # The second half of the buckets is for what lies ahead.
-            bucket_LxL = np.where(ahead_LxL > 0, bucket_LxL + buckets, bucket_LxL)
+        bucket_LxL = distance_buckets(length, self.buckets, self.max_distance, causal=self.causal)
         return self.table[...].T[:, bucket_LxL]
 
 

@@ -1,52 +1,85 @@
 """The stage that filters: it decides which documents take part, before any is retrieved."""
 
-import collections
 import functools
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from codedsi_jax.corpus.records import Document
-from codedsi_jax.corpus.source.files import patterns
 from codedsi_jax.corpus.source.languages import LANGUAGES, language_name
 from codedsi_jax.errors import InputError
+from codedsi_jax.index.catalog import Catalog
 
 _LOOKS_LIKE_A_PATTERN = re.compile(r"[*?]|^[./!]")
 
 
+class Wanted(NamedTuple):
+    """A document must match one of `paths` and of `languages`, if there are any, and none of `excluded`."""
+
+    paths: tuple[str, ...] = ()
+    languages: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+
+
 class Filters:
-    def __init__(self, documents: Iterable[Document]) -> None:
-        self._by_file: dict[tuple[str | None, str | None], list[int]] = collections.defaultdict(list)
-        self._count = 0
-        for number, document in enumerate(documents):
-            language = language_name(document.language) if document.language else None
-            self._by_file[document.path, language].append(number)
-            self._count += 1
+    def __init__(self, catalog: Catalog, root: Path | None) -> None:
+        self._root = root
+        self._file_N = catalog.file_N
+        self._path_F = [file.path for file in catalog.files]
+        self._language_F = [language_name(file.language) if file.language else None for file in catalog.files]
+        self.languages = sorted(set(filter(None, self._language_F)))
         self.allowed = functools.lru_cache(32)(self._allowed)
 
-    def _allowed(self, paths: tuple[str, ...], languages: tuple[str, ...]) -> np.ndarray:
-        """Which documents match one of `paths`, and one of `languages`. With none, all do."""
-        wanted = self._checked(languages)
-        # A plain path starts at the top, and a pattern matches as in a .gitignore.
+    def _allowed(self, wanted: Wanted) -> np.ndarray:
+        allowed_F = np.ones(len(self._path_F), bool)
+        if languages := {self.language(each) for each in wanted.languages}:
+            allowed_F &= np.array([each in languages for each in self._language_F], bool)
+        if wanted.paths:
+            allowed_F &= self.files_within(wanted.paths)
+        if wanted.excluded:
+            allowed_F &= ~self.files_within(wanted.excluded, anywhere=True)
+        return allowed_F[self._file_N]
+
+    def files_within(self, given: Iterable[str], *, anywhere: bool = False) -> np.ndarray:
+        """A pattern matches as in a .gitignore.
+
+        A plain path starts at the top. If nothing is there, or with `anywhere`, it starts in any folder.
+        """
+        from codedsi_jax.corpus.source.patterns import patterns  # Slow to import.
+
+        paths = [self._from_root(each.strip()) for each in given]
         spec = patterns(each if _LOOKS_LIKE_A_PATTERN.search(each) else "/" + each for each in paths)
-        prefixes = tuple(each.removeprefix("./").rstrip("/") + "/" for each in paths)
+        is_within_F = np.array([path is not None and spec.match_file(path) for path in self._path_F], bool)
+        closed_F = [f"/{path}/" if path else "" for path in self._path_F]
+        for path in paths:
+            part = "/" + path.removeprefix("./").rstrip("/") + "/"
+            matches_F = [each.startswith(part) for each in closed_F]
+            if (anywhere or not any(matches_F)) and not path.startswith(("./", "/")):
+                matches_F = [part in each for each in closed_F]
+            is_within_F |= np.array(matches_F, bool)
+        return is_within_F
 
-        def is_within(path: str | None) -> bool:
-            return path is not None and (f"{path}/".startswith(prefixes) or spec.match_file(path))
+    def language(self, spelling: str) -> str:
+        """The index's name for it. One that has a grammar need not be in the index."""
+        from codedsi_jax.corpus.source.dialects import language_of_text
 
-        allowed_N = np.zeros(self._count, bool)
-        for (path, language), numbers in self._by_file.items():
-            has_path = not paths or is_within(path)
-            has_language = not wanted or language in wanted
-            allowed_N[numbers] = has_path and has_language
-        return allowed_N
+        name = language_name(spelling)
+        if name in self.languages or name in LANGUAGES:
+            return name
+        by_suffix = language_of_text(f"a.{name}")
+        if by_suffix in self.languages and (by_suffix != "text" or name == "txt"):
+            return by_suffix
+        raise InputError(f"no language {name!r}; the index has: {', '.join(self.languages) or 'none'}")
 
-    def _checked(self, languages: tuple[str, ...]) -> set[str]:
-        wanted = set(map(language_name, languages))
-        known = {language for _, language in self._by_file if language}
-        unknown = wanted - known - set(LANGUAGES)
-        if unknown:
-            listed = ", ".join(sorted(known)) or "none"
-            raise InputError(f"no language {min(unknown)!r}; the index has: {listed}")
-        return wanted
+    def _from_root(self, path: str) -> str:
+        if not self._root or not path.startswith("/") or "\0" in path:
+            return path
+        place = Path(os.path.realpath(path))
+        return (
+            f"./{place.relative_to(self._root)}".removesuffix("/.")
+            if place.is_relative_to(self._root)
+            else path
+        )

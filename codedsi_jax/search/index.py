@@ -1,5 +1,6 @@
 """Opens an index and searches it."""
 
+import contextlib
 import copy
 import functools
 import os
@@ -7,17 +8,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ml_collections import ConfigDict
+
 from codedsi_jax.corpus.records import UNSHOWN_FIELDS, Document, Generated, as_row
 from codedsi_jax.corpus.seen import query_key, read_seen
 from codedsi_jax.corpus.source.kinds import FUNCTION
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import StoredDocuments
 from codedsi_jax.index.manifest import Manifest
-from codedsi_jax.index.opening import load_whole
+from codedsi_jax.index.opening import WORDS, has_only_words, load_whole
 from codedsi_jax.index.settings import index_reads, stored_config
 from codedsi_jax.index.sources import Sources
+from codedsi_jax.methods.protocol import Retriever
 from codedsi_jax.methods.table import method_of
 from codedsi_jax.search.changes import search_changes, warn_of_ignored_changes
+from codedsi_jax.search.filters import Filters, Wanted
+from codedsi_jax.search.notes import ONLY_WORDS
 from codedsi_jax.search.pipeline import Pipeline
 from codedsi_jax.search.records import Hit
 from codedsi_jax.settings.load import ConfigSource
@@ -29,25 +35,29 @@ Filter = str | Iterable[str]
 
 
 class Index:
-    """An index held in memory. Get one from `open_index` or `build_index`.
+    """An open index. Get one from `open_index` or `build_index`.
 
     `len(index)` is the number of its documents, and iterating over it gives them.
     """
 
-    def __init__(self, folder: Path, manifest: Manifest, changes: Mapping[str, Any]) -> None:
+    def __init__(
+        self, folder: Path, manifest: Manifest, changes: Mapping[str, Any], is_for_one_query: bool = False
+    ) -> None:
         data = folder / manifest.data_folder
         self._manifest = manifest
         self._documents = StoredDocuments(data)
-        self._seen = read_seen(data)
+        self._seen = set() if is_for_one_query else read_seen(data)
         self._sources = Sources.load(data)
         self._root = (folder.resolve() / self._sources.root).resolve() if self._sources else None
 
         whole_config = stored_config(manifest.values, changes)
         warn_of_ignored_changes(changes, whole_config)
         self._config = only(whole_config, index_reads(whole_config))
-        self._pipeline = Pipeline(
-            self._documents, method_of(self._config).load(data, self._config), self._config
-        )
+        retriever = _plain_retriever(data, self._config) if is_for_one_query else None
+        if retriever is None:
+            retriever = method_of(self._config).load(data, self._config)
+        self._pipeline = Pipeline(self._documents, retriever, self._config, self._root)
+        self._has_only_words = False
         self._looks_up_names = self._config.search.name_lookup is not False
 
     @property
@@ -92,6 +102,8 @@ class Index:
                 row.setdefault("kind", FUNCTION)
             if self.has_changed(hit.document):
                 row["stale"] = True
+            if self._has_only_words:
+                row["provisional"] = True
             rows.append(row)
         return rows
 
@@ -102,15 +114,18 @@ class Index:
         *,
         path: Filter = (),
         language: Filter = (),
+        exclude: Filter = (),
         exemplars: Sequence[str] = (),
     ) -> list[Hit]:
         """The `k` best documents, best first. Of equal scores, the larger id comes first.
 
-        `path` (a folder, a file or a glob) and `language` each take one value or several, and act before the
-        cut. A query that is a function's name finds the definitions of that name first.
+        `path` and `exclude` (a folder, a file or a glob) and `language` each take one value or several, and
+        act before the cut. A query that is a name finds the definitions of that name first.
         `exemplars` are guesses at the code that is wanted, which count as much as the query does (GAR).
         """
-        return self.search_many([query], k, path=path, language=language, exemplars=[exemplars])[0]
+        return self.search_many(
+            [query], k, path=path, language=language, exclude=exclude, exemplars=[exemplars]
+        )[0]
 
     def search_many(
         self,
@@ -119,6 +134,7 @@ class Index:
         *,
         path: Filter = (),
         language: Filter = (),
+        exclude: Filter = (),
         exemplars: Generated = (),
     ) -> list[list[Hit]]:
         """`search` for each query, run in batches."""
@@ -132,9 +148,8 @@ class Index:
         _check_queries(texts)
         if not len(exemplars):
             exemplars = [()] * len(texts)
-        return self._pipeline.search(
-            texts, k, _as_tuple(path), _as_tuple(language), exemplars, looks_up_names=self._looks_up_names
-        )
+        wanted = _wanted(path, language, exclude)
+        return self._pipeline.search(texts, k, wanted, exemplars, looks_up_names=self._looks_up_names)
 
 
 def open_index(
@@ -153,6 +168,37 @@ def open_index(
     return load_whole(path, functools.partial(Index, changes=changes))
 
 
+def open_for_people(
+    path: str, overrides: Mapping[str, Any] | None, *, is_for_one_query: bool = False
+) -> Index:
+    """As `open_index`, but the words of a first build stand in for it until it is whole.
+
+    For one query, it uses NumPy in place of JAX where it can, and hashes only files that have been touched.
+    """
+    load = functools.partial(
+        Index, changes=search_changes(None, overrides), is_for_one_query=is_for_one_query
+    )
+    if has_only_words(path):
+        with contextlib.suppress(InputError, OSError):  # The build has just finished.
+            index = load_whole(Path(path, WORDS), load, trusts_times=is_for_one_query)
+            index._has_only_words = True
+            return index
+    return load_whole(path, load, trusts_times=is_for_one_query)
+
+
+def notes_on(
+    index: Index, query: str, hits: list[Hit], path: Filter = (), language: Filter = (), exclude: Filter = ()
+) -> list[str]:
+    """What to tell the person who asked."""
+    notes = [ONLY_WORDS] if index._has_only_words else []
+    note = index._pipeline.note(query, hits, _wanted(path, language, exclude))
+    return [*notes, note] if note else notes
+
+
+def filters_of(index: Index) -> Filters:
+    return index._pipeline.filters
+
+
 def for_measuring(index: Index) -> Index:
     """The index without the name lookup, unless its settings ask for that."""
     measured = copy.copy(index)
@@ -162,7 +208,8 @@ def for_measuring(index: Index) -> Index:
 
 def stages_of(index: Index) -> list[str]:
     """The stages beside the method that have a part in the index's results."""
-    names = list(index._pipeline.stages.names)
+    names = ["repository"] if index._pipeline.knows_repository else []
+    names += index._pipeline.stages.names
     if index._looks_up_names:
         names.append("name_lookup")
     return names
@@ -175,6 +222,18 @@ def _check_queries(texts: list[str]) -> None:
             raise InputError(f"{name} is empty")
         if len(text) > MAX_QUERY_CHARACTERS:
             raise InputError(f"{name} has {len(text)} characters; the limit is {MAX_QUERY_CHARACTERS}")
+
+
+def _plain_retriever(data: Path, config: ConfigDict) -> Retriever | None:
+    if "model" not in config:
+        return None
+    from codedsi_jax.methods.plain import load_plain
+
+    return load_plain(data, config)
+
+
+def _wanted(path: Filter, language: Filter, exclude: Filter) -> Wanted:
+    return Wanted(_as_tuple(path), _as_tuple(language), _as_tuple(exclude))
 
 
 def _as_tuple(given: Filter) -> tuple[str, ...]:

@@ -1,43 +1,34 @@
-"""The name lookup: a query that is a function's name finds the definitions of that name first."""
+"""The name lookup: a query that is a name finds the definitions of that name first."""
 
-import collections
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
-from codedsi_jax.corpus.records import Document
+from codedsi_jax.index.catalog import name_key, name_parts
+from codedsi_jax.index.documents import StoredDocuments
 from codedsi_jax.search.records import Ranking, best_first
 
 _IDENTIFIER = re.compile(r"([\w$#~]+(?:(?:\.|::|->)[\w$#~]+)*[?!=]?)(?:\(\))?")
-_SEPARATOR = re.compile(r"\.|::|->|(?<=\w)#")
 
 
 def identifier_parts(query: str) -> list[str]:
     """`Pool::close()` gives Pool and close. A query of several words gives nothing."""
     match = _IDENTIFIER.fullmatch(query.strip())
-    return _SEPARATOR.split(match[1]) if match else []
+    return name_parts(match[1]) if match else []
 
 
-class Names:
-    def __init__(self, documents: Iterable[Document]) -> None:
-        self._by_last_part: dict[str, list[tuple[int, list[str]]]] = collections.defaultdict(list)
-        for number, document in enumerate(documents):
-            if document.name:
-                parts = _SEPARATOR.split(str(document.name))  # An index of version 1 may have a number here.
-                self._by_last_part[parts[-1].casefold()].append((number, parts))
-
-    def definitions(self, parts: list[str], allowed_N: np.ndarray | None) -> list[int]:
-        """The documents whose name ends so: in the same case if any does, and else in any case."""
-        endings = {
-            number: name[-len(parts) :]
-            for number, name in self._by_last_part.get(parts[-1].casefold(), [])
-            if allowed_N is None or allowed_N[number]
-        }
-        exact = [number for number, ending in endings.items() if ending == parts]
-        if exact:
-            return exact
-        return [number for number, ending in endings.items() if _folded(ending) == _folded(parts)]
+def definitions_of(parts: list[str], documents: StoredDocuments, allowed_N: np.ndarray | None) -> list[int]:
+    """The documents whose name ends so: in the same case if any does, and else in any case."""
+    may_match_N = documents.catalog.name_key_N == name_key(parts[-1])
+    if allowed_N is not None:
+        may_match_N &= allowed_N
+    endings = {
+        number: name_parts(str(documents.get(number).name))[-len(parts) :]
+        for number in np.flatnonzero(may_match_N).tolist()
+    }
+    exact = [number for number, ending in endings.items() if ending == parts]
+    return exact or [number for number, ending in endings.items() if _folded(ending) == _folded(parts)]
 
 
 def definitions_first(

@@ -1,63 +1,74 @@
 """A search from end to end: expand the query, filter, retrieve, rerank."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from codedsi_jax.corpus.records import Generated
+from codedsi_jax.corpus.records import Document, Generated
 from codedsi_jax.index.documents import StoredDocuments
 from codedsi_jax.methods.protocol import Retriever
-from codedsi_jax.search.filters import Filters
+from codedsi_jax.search import repository
+from codedsi_jax.search.filters import Filters, Wanted
 from codedsi_jax.search.gar import search_expanded
-from codedsi_jax.search.names import Names, definitions_first, identifier_parts
+from codedsi_jax.search.names import definitions_first, definitions_of, identifier_parts
+from codedsi_jax.search.notes import note_on
 from codedsi_jax.search.records import Hit, Ranking
 from codedsi_jax.search.stages import Stages
 
 
 class Pipeline:
-    def __init__(self, documents: StoredDocuments, retriever: Retriever, config: ConfigDict) -> None:
+    def __init__(
+        self, documents: StoredDocuments, retriever: Retriever, config: ConfigDict, root: Path | None
+    ) -> None:
         self._documents = documents
         self._retriever = retriever
+        self._config = config
+        self._root = root
         self.stages = Stages(config)
+        asked = config.search.repository
+        self.knows_repository: bool = documents.catalog.has_kinds if asked is None else asked
 
     def search(
-        self,
-        queries: Sequence[str],
-        k: int,
-        paths: tuple[str, ...],
-        languages: tuple[str, ...],
-        exemplars: Generated,
-        *,
-        looks_up_names: bool,
+        self, queries: Sequence[str], k: int, wanted: Wanted, exemplars: Generated, *, looks_up_names: bool
     ) -> list[list[Hit]]:
         """`exemplars` has a sequence for each query."""
         exemplars = [
             [*given, *self.stages.exemplars(query)] for query, given in zip(queries, exemplars, strict=True)
         ]
 
-        allowed_N = self._allowed(paths, languages)
+        allowed_N = self._allowed(wanted)
         pool = len(self._documents) if allowed_N is None else int(np.count_nonzero(allowed_N))
         if not queries or not pool:
             return [[] for _ in queries]
 
-        rankings = self._retrieve(queries, exemplars, min(self.stages.depth(k), pool), allowed_N)
+        rankings = self._retrieve(queries, exemplars, min(self._depth(k), pool), allowed_N)
 
         document_of = functools.cache(self._documents.get)
         found = []
         for query, ranking in zip(queries, rankings, strict=True):
+            ranking = self._by_repository(query, ranking, document_of)
             ranking = self.stages.reranked(query, ranking, document_of)[:k]
             if looks_up_names:
                 ranking = self._with_definitions(query, ranking, allowed_N)[:k]
             found.append([Hit(document_of(number), score) for number, score in ranking])
         return found
 
-    def _allowed(self, paths: tuple[str, ...], languages: tuple[str, ...]) -> np.ndarray | None:
+    def note(self, query: str, hits: list[Hit], wanted: Wanted) -> str | None:
+        return note_on(query, hits, wanted, self.filters, self._retriever)
+
+    def _depth(self, k: int) -> int:
+        """How many results to retrieve, so that `k` can be given."""
+        reranks = self.knows_repository or self.stages.reranks
+        return max(k, self._config.search.candidates) if reranks else k
+
+    def _allowed(self, wanted: Wanted) -> np.ndarray | None:
         """None if every document takes part."""
-        if not paths and not languages:
+        if not any(wanted):
             return self._kept_N
-        allowed_N = self._filters.allowed(paths, languages)
+        allowed_N = self.filters.allowed(wanted)
         return allowed_N if self._kept_N is None else allowed_N & self._kept_N
 
     def _retrieve(
@@ -69,28 +80,29 @@ class Pipeline:
             for numbers, scores in zip(number_QxK.tolist(), score_QxK.tolist(), strict=True)
         ]
 
+    def _by_repository(self, query: str, ranking: Ranking, document_of: Callable[[int], Document]) -> Ranking:
+        if not self.knows_repository:
+            return ranking
+        return repository.reranked(query, ranking, self._documents.catalog, document_of)
+
     def _with_definitions(self, query: str, ranking: Ranking, allowed_N: np.ndarray | None) -> Ranking:
         parts = identifier_parts(query)
-        definitions = self._names.definitions(parts, allowed_N) if parts else []
+        definitions = definitions_of(parts, self._documents, allowed_N) if parts else []
         if not definitions:
             return ranking
 
         def rank_among(numbers: list[int], k: int) -> Ranking:
             only_N = np.isin(np.arange(len(self._documents)), numbers)
-            return self._retrieve([query], (), k, only_N)[0]
+            (found,) = self._retrieve([query], (), min(self._depth(k), len(numbers)), only_N)
+            return self._by_repository(query, found, self._documents.get)
 
         return definitions_first(ranking, definitions, rank_among)
 
-    # Each of these reads every document, so it waits until a search needs it.
-
     @functools.cached_property
-    def _filters(self) -> Filters:
-        return Filters(self._documents)
-
-    @functools.cached_property
-    def _names(self) -> Names:
-        return Names(self._documents)
+    def filters(self) -> Filters:
+        return Filters(self._documents.catalog, self._root)
 
     @functools.cached_property
     def _kept_N(self) -> np.ndarray | None:
+        """It reads every document, so it waits until a search needs it."""
         return self.stages.kept(self._documents)

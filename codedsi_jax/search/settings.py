@@ -36,6 +36,13 @@ SETTINGS = {
         "search, and does not in `evaluate`, `compare` and run files, which measure the method itself.",
         at_search=True,
     ),
+    "search.repository": FreeSetting(
+        bool,
+        None,
+        "Whether paths, names and the other hits of a file take part in the ranking. "
+        "If unset, they do in an index of everything in a repository.",
+        at_search=True,
+    ),
     "search.stages": _StagesSetting(
         str,
         "",

@@ -51,9 +51,9 @@ class Stages:
             return None
         return np.array([all(keep(each, self._config) for keep in self._keepers) for each in documents], bool)
 
-    def depth(self, k: int) -> int:
-        """How many results to retrieve, so that `k` can be given."""
-        return max(k, self._config.search.candidates) if self._rerankers else k
+    @property
+    def reranks(self) -> bool:
+        return bool(self._rerankers)
 
     def reranked(self, query: str, ranking: Ranking, document_of: Callable[[int], Document]) -> Ranking:
         if not ranking:

@@ -1,4 +1,4 @@
-"""A warm index that answers many clients in batches, and follows its folder."""
+"""A warm index that answers many clients in batches, and follows its folder and its source."""
 
 import collections
 import contextlib
@@ -9,12 +9,14 @@ import queue
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from codedsi_jax import storage
 from codedsi_jax.errors import InputError
+from codedsi_jax.index.fresh import Follower
 from codedsi_jax.index.manifest import MANIFEST
-from codedsi_jax.search.index import Index, open_index
+from codedsi_jax.search.index import Index, notes_on, open_for_people
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +26,10 @@ MAX_FILTER_CHARACTERS = 500
 
 _MOST_AT_ONCE = 32
 
-Rows = list[dict[str, Any]]
+
+class Answer(NamedTuple):
+    hits: list[dict[str, Any]]
+    notes: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,22 +37,25 @@ class _Request:
     query: str
     k: int
     filters: tuple[str, str]
-    answer: Future[Rows]
+    answer: Future[Answer]
 
 
 class Searcher:
     """One thread searches. What arrives while it is busy makes its next batch; a lone query never waits."""
 
-    def __init__(self, folder: str, changes: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, folder: str, changes: Mapping[str, Any] | None = None, *, updates: bool = True
+    ) -> None:
         self._folder = folder
         self._changes = changes
         self._manifest = storage.place(folder) / MANIFEST
+        self._follower = Follower(Path(folder)) if updates and not storage.is_bucket(folder) else None
         self._stamp = self._read_stamp()
-        self._index = self._open()
+        self.index = self._open()
         self._waiting: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         threading.Thread(target=self._work, daemon=True).start()
 
-    def submit(self, query: str, k: int, path: str = "", language: str = "") -> Future[Rows]:
+    def submit(self, query: str, k: int, path: str = "", language: str = "") -> Future[Answer]:
         if not query.strip():
             raise InputError("the query is empty")
         if len(query) > MAX_QUERY_CHARACTERS:
@@ -77,22 +85,27 @@ class Searcher:
         path, language = group[0].filters
         queries = [request.query for request in group]
         try:
-            found = self._index.search_many(queries, group[0].k, path=path, language=language)
-            answers = [self._index.describe(hits) for hits in found]
+            found = self.index.search_many(queries, group[0].k, path=path, language=language)
+            answers = [
+                Answer(self.index.describe(hits), notes_on(self.index, query, hits, path, language))
+                for query, hits in zip(queries, found, strict=True)
+            ]
         except Exception as error:  # The thread must live on.
             for request in group:
                 request.answer.set_exception(error)
         else:
-            for request, rows in zip(group, answers, strict=True):
-                request.answer.set_result(rows)
+            for request, answer in zip(group, answers, strict=True):
+                request.answer.set_result(answer)
 
     def _refresh(self) -> None:
+        if self._follower:
+            self._follower.catch_up()
         stamp = self._read_stamp()
         if stamp != self._stamp:
             self._stamp = stamp
             try:
-                self._index = self._open()
-                log.info("the index has changed, and now has %d documents", len(self._index))
+                self.index = self._open()
+                log.info("the index has changed, and now has %d documents", len(self.index))
             except Exception as error:
                 log.warning("the index has changed, but the old one stays in use: %s", error)
 
@@ -105,6 +118,6 @@ class Searcher:
         return None
 
     def _open(self) -> Index:
-        index = open_index(self._folder, overrides=self._changes)
+        index = open_for_people(self._folder, self._changes)
         index.search("compile the programs")
         return index

@@ -1,80 +1,85 @@
-"""The search page and the JSON route."""
+"""The routes: the search page, and JSON."""
 
 import asyncio
-import importlib.resources
+import dataclasses
 import json
 import logging
+import re
 import socket
-from collections.abc import Mapping
 from typing import Any
 
 import fastapi
-import jinja2
-import pygments
-import pygments.formatters
-import pygments.lexers
 import uvicorn
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, Response
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from codedsi_jax.corpus.source.languages import LANGUAGES
-from codedsi_jax.corpus.source.layout import aligned_lines, first_lines
 from codedsi_jax.errors import InputError
-from codedsi_jax.serve.searcher import MAX_QUERY_CHARACTERS, Searcher
+from codedsi_jax.search.index import filters_of
+from codedsi_jax.serve.page import Form, Page, resource
+from codedsi_jax.serve.searcher import MAX_K, Searcher
 
 log = logging.getLogger(__name__)
 
-_LINES_SHOWN = 40
-_HEADERS = {  # The page has no script, and may load nothing.
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
+EDITOR = "vscode://file{path}:{line}"
+
+_HEADERS = {  # The page may load its own script, and nothing else.
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
 
 
-def serve_web(folder: str, host: str, port: int, other_names: list[str], changes: Mapping[str, Any]) -> None:
-    is_v6 = ":" in host
+def listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
-    with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        name = f"[{host}]" if is_v6 else host
-        app = make_app(Searcher(folder, changes), [name, *other_names])
-        log.info("serving on http://%s:%d", name, listener.getsockname()[1])
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
-def make_app(searcher: Searcher, names: list[str]) -> fastapi.FastAPI:
+def serve_web(
+    searcher: Searcher, listener: socket.socket, host: str, other_names: list[str], editor: str
+) -> None:
+    name = f"[{host}]" if ":" in host else host
+    app = make_app(searcher, [name, *other_names], editor)
+    log.info("serving on http://%s:%d", name, listener.getsockname()[1])
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+def make_app(searcher: Searcher, names: list[str], editor: str = EDITOR) -> fastapi.FastAPI:
     app = fastapi.FastAPI(openapi_url=None)
     # A foreign page can point its own name at this address. Its requests then carry that name.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", *names])
-    template = (importlib.resources.files(__package__) / "page.html").read_text("utf-8")
-    page = jinja2.Environment(autoescape=True).from_string(template, {"highlighted": _highlighted})
+    page = Page(editor)
 
     @app.get("/api/search")
     async def search(q: str, k: int = 10, path: str = "", language: str = "") -> Response:
-        return _json(await asyncio.wrap_future(searcher.submit(q, k, path, language)))
+        answer = await asyncio.wrap_future(searcher.submit(q, k, path, language))
+        return _json(answer.hits)
 
     @app.get("/")
-    async def show(q: str = "", k: int = 10, path: str = "", language: str = "") -> Response:
-        hits = None
+    async def show(q: str = "", k: str | int = 10, path: str = "", language: str = "") -> Response:
+        form = Form(q, path, language.strip())
+        answer = None
         error = None
         try:
-            hits = await asyncio.wrap_future(searcher.submit(q, k, path, language)) if q.strip() else None
+            if form.language:
+                form = dataclasses.replace(form, language=filters_of(searcher.index).language(form.language))
+            form = dataclasses.replace(form, k=_count(str(k)))
+            if q:
+                answer = await asyncio.wrap_future(searcher.submit(q, form.k, path, form.language))
         except InputError as refusal:
             error = str(refusal)
-        fields = {
-            "q": q,
-            "path": path,
-            "language": language,
-            "languages": sorted(LANGUAGES),
-            "limit": MAX_QUERY_CHARACTERS,
-        }
-        text = page.render(fields, hits=hits, error=error)
+        text = page.render(searcher.index, form, answer, error)
         return HTMLResponse(text.encode(errors="replace"), 400 if error else 200, _HEADERS)
+
+    @app.get("/page.js")
+    async def script() -> Response:
+        return Response(resource("page.js"), 200, _HEADERS, "text/javascript")
 
     @app.exception_handler(InputError)
     async def refuse(_: fastapi.Request, error: InputError) -> Response:
@@ -88,15 +93,12 @@ def make_app(searcher: Searcher, names: list[str]) -> fastapi.FastAPI:
     return app
 
 
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text.strip()):
+        raise InputError(f"k is {text[:20]!r}; it must be a whole number from 1 to {MAX_K}")
+    return int(text)
+
+
 def _json(value: Any, status: int = 200) -> Response:
     """In ASCII, which any text survives."""
     return Response(json.dumps(value), status, _HEADERS, "application/json")
-
-
-def _highlighted(hit: dict[str, Any]) -> str:
-    """Pygments escapes the code."""
-    language = hit.get("language")
-    lines = aligned_lines(hit["code"])
-    lexer = pygments.lexers.get_lexer_by_name(language if language in LANGUAGES else "text", startinline=True)
-    code = "\n".join(first_lines(lines, _LINES_SHOWN))
-    return pygments.highlight(code, lexer, pygments.formatters.HtmlFormatter(nowrap=True))

@@ -13,8 +13,8 @@ import tokenizers
 from tokenizers.processors import RobertaProcessing
 
 from codedsi_jax import Document
-from codedsi_jax.models.bert.checkpoint import bert_renames
-from codedsi_jax.models.bert.model import Bert, BertConfig
+from codedsi_jax.models.bert.config import BertConfig, bert_renames
+from codedsi_jax.models.bert.model import Bert
 from codedsi_jax.models.state import Model, assemble
 from codedsi_jax.models.t5.checkpoint import t5_renames
 from codedsi_jax.models.t5.model import T5, T5Config

@@ -2,27 +2,24 @@
 
 import collections
 import dataclasses
-import hashlib
 import io
 import logging
 import os
 import re
 import tokenize
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import pathspec
 
 from codedsi_jax.corpus.source.checkouts import Checkouts
+from codedsi_jax.corpus.source.content import MAX_FILE_BYTES, content_digest
 from codedsi_jax.corpus.source.dialects import holds_code
 from codedsi_jax.corpus.source.ignores import Ignores
 from codedsi_jax.corpus.source.languages import language_of_script
-from codedsi_jax.errors import InputError
+from codedsi_jax.corpus.source.patterns import patterns
 
 log = logging.getLogger(__name__)
-
-MAX_FILE_BYTES = 2**21
 
 _MINIFIED_LINE_BYTES = 500  # On average.
 _BINARY = "binary, or not UTF-8"
@@ -60,22 +57,8 @@ def read_source(path: Path) -> str:
     return io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
 
 
-def content_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
 def is_code(path: Path) -> bool:
     return path.is_dir() or (path.is_file() and holds_code(path))
-
-
-def patterns(lines: Iterable[str]) -> pathspec.GitIgnoreSpec:
-    """As in a `.gitignore`. A leading `./` means the top folder."""
-    cleaned = [line.removeprefix(".") if line.startswith("./") else line for line in map(str.strip, lines)]
-    rules = ["*" if line in (".", "/") else line for line in cleaned if line]
-    try:
-        return pathspec.GitIgnoreSpec.from_lines(rules)
-    except ValueError as error:
-        raise InputError(str(error)) from None
 
 
 def list_files(source: Path, include: str = "", exclude: str = "", *, everything: bool = False) -> Listing:
@@ -107,6 +90,17 @@ def list_files(source: Path, include: str = "", exclude: str = "", *, everything
             name = os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
             files[name] = File(path, content_digest(content))
     return Listing(source, root, files, skipped, everything)
+
+
+def stamps_of(source: Path, include: str, exclude: str) -> list[tuple[Path, int, int]]:
+    """Each file's size and time of change, which are much quicker to get than `list_files`."""
+    paths = [source]
+    if source.is_dir():
+        paths = _walk(
+            source, patterns(include.splitlines()), patterns(exclude.splitlines()), collections.Counter()
+        )
+    statuses = map(os.stat, paths)
+    return [(path, status.st_size, status.st_ctime_ns) for path, status in zip(paths, statuses, strict=True)]
 
 
 def _walk(
@@ -142,7 +136,7 @@ def _walk(
             elif is_folder and (entry.name == "node_modules" or os.access(path / "pyvenv.cfg", os.F_OK)):
                 skipped["folder of dependencies"] += 1
             elif is_folder and (first := checkouts.earlier(path)):
-                log.warning("%s: skipped: a second checkout of %s", path, first)
+                log.info("%s: skipped: a second checkout of %s", path, first)
                 skipped["second checkout"] += 1
             elif is_folder:
                 if not _is_index(path):

@@ -9,6 +9,8 @@ from codedsi_jax.corpus.source import kinds
 _INDENT = 4
 _PYTHON_OPENING = re.compile(r"\s*(async +)?(def|class) (?!.*\{$)")
 _ENDS_IN_COLON = re.compile(r"[^#]*:\s*(#.*)?")
+_COMMENTS = re.compile(r"\A(\s*(/\*(?s:.*?)\*/|(//|--|#(?![\[a-z])).*)[ \t]*\n?)+")
+_DOCSTRING = re.compile(r"""(:[ \t]*(?:#.*)?)\n\s*[rRuU]?(\"\"\"|''')(?s:.*?)\2""")
 
 
 def aligned_lines(code: str, kind: str | None = None) -> list[str]:
@@ -27,6 +29,13 @@ def aligned_lines(code: str, kind: str | None = None) -> list[str]:
     )
     indent = " " * _INDENT if is_body else ""
     return [first, *(indent + line for line in lines)]
+
+
+def without_doc(lines: list[str]) -> list[str]:
+    """For showing only: this goes by patterns, as a grammar takes longer to load than a search does."""
+    text = "\n".join(lines)
+    shorter = _COMMENTS.sub("", text) if _COMMENTS.match(text) else _DOCSTRING.sub(r"\1", text, count=1)
+    return shorter.split("\n") if shorter.strip() else lines
 
 
 def first_lines(lines: list[str], count: int) -> list[str]:

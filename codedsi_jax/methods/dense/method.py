@@ -1,7 +1,7 @@
-"""Builds, updates and loads `dense`."""
+"""Builds, updates and loads `dense`. JAX is imported when it is needed, so a single search can do without."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
@@ -9,29 +9,29 @@ from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.methods.dense.retriever import DenseRetriever
-from codedsi_jax.methods.stored_encoder import copy_embedder, store_embedder, stored_embedder
-from codedsi_jax.models.configured import configured_embedder
-from codedsi_jax.models.embedder import Embedder
+from codedsi_jax.methods.stored_encoder import VECTORS, copy_embedder, store_embedder, stored_embedder
 from codedsi_jax.models.settings import encoder_reads
-from codedsi_jax.models.top_k import Vectors
 from codedsi_jax.parallel import hosts
-from codedsi_jax.parallel.chips import search_dtype
 from codedsi_jax.storage import Place
 
-_VECTORS = "vectors.safetensors"
+if TYPE_CHECKING:
+    from codedsi_jax.methods.dense.retriever import DenseRetriever
+    from codedsi_jax.models.embedder import Embedder
 
 
 def reads(config: ConfigDict) -> list[str]:
     return [*encoder_reads(), "encoder.similarity", "search.dtype"]
 
 
-def encode(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place) -> tuple[Embedder, np.ndarray]:
+def encode(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place) -> tuple["Embedder", np.ndarray]:
     """The encoder and the documents' vectors, which the leader also writes into `folder`."""
+    from codedsi_jax.models.configured import configured_embedder
+    from codedsi_jax.parallel.chips import search_dtype
+
     embedder = configured_embedder(config.model, config, search_dtype(config))
     vector_NxD = embedder.embed_documents(corpus.code, workdir, corpus.rewrites)
     if hosts.is_leader():
-        safetensors.numpy.save_file({"vectors": vector_NxD}, folder / _VECTORS)
+        safetensors.numpy.save_file({"vectors": vector_NxD}, folder / VECTORS)
         store_embedder(embedder, folder)
     return embedder, vector_NxD
 
@@ -49,14 +49,21 @@ def update(
         fresh = corpus.take(changes.to_encode)
         embedder = stored_embedder(changes.folder, config)
         vector_NxD[changes.to_encode] = embedder.embed_documents(fresh.code, workdir, fresh.rewrites)
-    safetensors.numpy.save_file({"vectors": vector_NxD}, folder / _VECTORS)
+    safetensors.numpy.save_file({"vectors": vector_NxD}, folder / VECTORS)
     copy_embedder(changes.folder, folder)
     return changes.report | {"encoded": len(changes.to_encode)}
 
 
-def load(folder: Path, config: ConfigDict) -> DenseRetriever:
-    return DenseRetriever(stored_embedder(folder, config), Vectors(_load_vectors(folder)))
+def load(folder: Path, config: ConfigDict) -> "DenseRetriever":
+    return retriever(stored_embedder(folder, config), _load_vectors(folder))
+
+
+def retriever(embedder: "Embedder", vector_NxD: np.ndarray) -> "DenseRetriever":
+    from codedsi_jax.methods.dense.retriever import DenseRetriever
+    from codedsi_jax.models.top_k import Vectors
+
+    return DenseRetriever(embedder, Vectors(vector_NxD))
 
 
 def _load_vectors(folder: Path) -> np.ndarray:
-    return safetensors.numpy.load_file(folder / _VECTORS)["vectors"]
+    return safetensors.numpy.load_file(folder / VECTORS)["vectors"]

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from codedsi_jax.methods.protocol import Found
-from codedsi_jax.models.embedder import Embedder, Side
+from codedsi_jax.models.embedder import Embedder
+from codedsi_jax.models.tokenizing import Side
 from codedsi_jax.models.top_k import Vectors
 
 

@@ -13,16 +13,14 @@ from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.corpus.seen import add_seen
 from codedsi_jax.corpus.validation import Validation, validation_queries
 from codedsi_jax.methods.dense import method as dense
-from codedsi_jax.methods.dense.retriever import DenseRetriever
+from codedsi_jax.methods.hybrid.fusion import FUSION, stored_weight
 from codedsi_jax.methods.hybrid.retriever import HybridRetriever
 from codedsi_jax.methods.lexical import method as lexical
-from codedsi_jax.models.top_k import Vectors
 from codedsi_jax.parallel import hosts
 from codedsi_jax.storage import Place
 
 log = logging.getLogger(__name__)
 
-_FUSION = "fusion.json"
 _DEFAULT_WEIGHT = 0.25
 _WEIGHTS = (0.25, 0.15, 0.4, 0.1, 0.6, 0.05, 1.0, 0.0, 2.0, 4.0)  # Of equally good ones, the first is taken.
 _DEPTH = 100
@@ -41,28 +39,26 @@ def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place) -> d
     embedder, vector_NxD = dense.encode(corpus, config, folder, workdir)
     words = lexical.from_corpus(corpus, config)
     if validation:
-        vectors = DenseRetriever(embedder, Vectors(vector_NxD))
+        vectors = dense.retriever(embedder, vector_NxD)
         weight = _best_weight(HybridRetriever(vectors, words, 0), validation)
     report = {"bm25_weight": _DEFAULT_WEIGHT if weight is None else weight}
     if hosts.is_leader():
         words.postings.save(folder)
         add_seen(folder, validation.queries if validation else ())
-        (folder / _FUSION).write_text(json.dumps(report), encoding="ascii")
+        (folder / FUSION).write_text(json.dumps(report), encoding="ascii")
     return report
 
 
 def update(
     corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place, changes: Changes
 ) -> dict[str, Any]:
-    shutil.copy(changes.folder / _FUSION, folder)
+    shutil.copy(changes.folder / FUSION, folder)
     lexical.update(corpus, config, folder, workdir, changes)
     return dense.update(corpus, config, folder, workdir, changes)
 
 
 def load(folder: Path, config: ConfigDict) -> HybridRetriever:
-    weight = config.hybrid.weight
-    if weight is None:
-        weight = json.loads((folder / _FUSION).read_bytes())["bm25_weight"]
+    weight = stored_weight(folder, config)
     return HybridRetriever(dense.load(folder, config), lexical.load(folder, config), weight)
 
 

@@ -3,20 +3,24 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from codedsi_jax.methods.dense.retriever import DenseRetriever
+from codedsi_jax.methods.hybrid.fusion import standard_bm25
 from codedsi_jax.methods.lexical.retriever import LexicalRetriever
 from codedsi_jax.methods.protocol import Found
-from codedsi_jax.models.embedder import Side
+from codedsi_jax.models.tokenizing import Side
+
+if TYPE_CHECKING:
+    from codedsi_jax.methods.dense.retriever import DenseRetriever
 
 _ROWS_AT_ONCE = 16384
 
 
 @dataclasses.dataclass(frozen=True)
 class HybridRetriever:
-    dense: DenseRetriever
+    dense: "DenseRetriever"
     words: LexicalRetriever
     weight: float  # Of BM25; the dense score has 1.
 
@@ -48,15 +52,9 @@ class HybridRetriever:
 
         def bonus(number: int) -> np.ndarray:
             dense_mean = scaled_QxD[number] @ mean_D
-            return weight * self._standard_bm25(queries[number]) - dense_mean
+            return weight * standard_bm25(self.words, queries[number], len(self.dense.vectors)) - dense_mean
 
         return self.dense.vectors.search(scaled_QxD, k, bonus, allowed_N)
-
-    def _standard_bm25(self, query: str) -> np.ndarray:
-        score_N = np.zeros(len(self.dense.vectors))
-        documents, scores = self.words.postings.scores(self.words.split(query))
-        score_N[documents] = scores
-        return (score_N - score_N.mean()) / max(score_N.std(), 1e-6)
 
     @functools.cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:

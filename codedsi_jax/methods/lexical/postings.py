@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from codedsi_jax.models.weights.on_disk import OnDisk
+
 
 @dataclasses.dataclass(frozen=True)
 class Counts:
@@ -115,5 +117,5 @@ class Postings:
     @classmethod
     def load(cls, folder: Path) -> "Postings":
         words = {word: number for number, word in enumerate(json.loads((folder / "words.json").read_bytes()))}
-        arrays = safetensors.numpy.load_file(folder / "postings.safetensors")
+        arrays = OnDisk(folder / "postings.safetensors")
         return cls(words, arrays["starts"], arrays["document"], arrays["weight"])

@@ -6,7 +6,7 @@ import string
 import numpy as np
 
 from codedsi_jax.methods.codedsi.docids import clustered_docids
-from codedsi_jax.methods.tree.leaves import unit
+from codedsi_jax.methods.tree.tree import unit
 
 _BRANCHES = len(string.digits)
 _SMALLEST_REPAIRED = 30

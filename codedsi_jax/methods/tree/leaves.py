@@ -10,6 +10,7 @@ from codedsi_jax.corpus.records import Document, Generated, real_queries
 from codedsi_jax.corpus.shelf import Shelf
 from codedsi_jax.corpus.validation import has_separate_docstring
 from codedsi_jax.methods.pseudo.wording import Wording
+from codedsi_jax.methods.tree.tree import unit
 from codedsi_jax.models.embedder import Embedder
 from codedsi_jax.models.resume import in_slices
 from codedsi_jax.progress import Advance
@@ -76,7 +77,3 @@ def _weighted(document: Document, generated: Sequence[str]) -> Weighted:
     queries += [(text, _GENERATED_WEIGHT / len(generated)) for text in generated]
     total = sum(weight for text, weight in queries if text)
     return tuple((text, weight / total) for text, weight in queries if text)
-
-
-def unit(vector_NxD: np.ndarray) -> np.ndarray:
-    return vector_NxD / np.maximum(np.linalg.norm(vector_NxD, axis=-1, keepdims=True), 1e-12)

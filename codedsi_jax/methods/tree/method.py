@@ -1,4 +1,4 @@
-"""`tree` as the index knows it. Building is imported when it is needed, so that a search starts sooner."""
+"""`tree` as the index knows it. JAX is imported when it is needed, so that a single search can do without."""
 
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,9 @@ from ml_collections import ConfigDict
 from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.methods.lexical.postings import Postings
+from codedsi_jax.methods.protocol import Retriever
 from codedsi_jax.methods.stored_encoder import stored_embedder
 from codedsi_jax.methods.tree import settings
-from codedsi_jax.methods.tree.retriever import TreeRetriever, TreeSearch
 from codedsi_jax.methods.tree.tree import Tree
 from codedsi_jax.storage import Place
 
@@ -31,6 +31,8 @@ def update(
     return update(corpus, config, folder, workdir, changes)
 
 
-def load(folder: Path, config: ConfigDict) -> TreeRetriever:
+def load(folder: Path, config: ConfigDict) -> Retriever:
+    from codedsi_jax.methods.tree.retriever import TreeRetriever, TreeSearch
+
     search = TreeSearch(Tree.load(folder), Postings.load(folder), config)
     return TreeRetriever(stored_embedder(folder, config), search)

@@ -11,7 +11,8 @@ from codedsi_jax.methods.protocol import Found
 from codedsi_jax.methods.tree.model import Decoder, search
 from codedsi_jax.methods.tree.planning import Planner
 from codedsi_jax.methods.tree.tree import Tree
-from codedsi_jax.models.embedder import Embedder, Side
+from codedsi_jax.models.embedder import Embedder
+from codedsi_jax.models.tokenizing import Side
 from codedsi_jax.models.top_k import joined, query_batches
 from codedsi_jax.parallel.inference import OverRows, device_count
 

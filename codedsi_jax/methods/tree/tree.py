@@ -7,14 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-import scipy.sparse
 
 from codedsi_jax.decoding.trie import END, NO_DOCUMENT, ROOT, Trie, build_trie
-from codedsi_jax.methods.tree.leaves import unit
 
 _DOCIDS = "docids.json"
-_ARRAYS = "tree.safetensors"
-_TRIE = "trie.safetensors"
+ARRAYS = "tree.safetensors"
+TRIE = "trie.safetensors"
 
 
 def digit_trie(docids: list[str]) -> Trie:
@@ -23,6 +21,25 @@ def digit_trie(docids: list[str]) -> Trie:
     # NumPy pads each string with zero bytes.
     byte_NxT = np.array(docids, f"S{length}").view(np.uint8).reshape(len(docids), -1)
     return build_trie(np.where(byte_NxT, byte_NxT - ord("0") + 1, END))
+
+
+def filled_paths(trie: Trie) -> np.ndarray:
+    """Each document's nodes from the top. Its leaf, having the highest number, fills the row."""
+    return np.maximum.accumulate(trie.paths(), axis=1)
+
+
+def sample_of_leaves(path_NxT: np.ndarray) -> np.ndarray:
+    return path_NxT[:: len(path_NxT) // 2048 + 1, -1]
+
+
+def spread_of(score_UxN: np.ndarray) -> float:
+    """The typical standard deviation of one probe's scores. Scores are counted in this unit."""
+    spread = float(score_UxN.std(axis=1).mean())
+    return spread if spread > 1e-5 else 1.0
+
+
+def unit(vector_NxD: np.ndarray) -> np.ndarray:
+    return vector_NxD / np.maximum(np.linalg.norm(vector_NxD, axis=-1, keepdims=True), 1e-12)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +63,8 @@ class Tree:
         is_inserted_N: np.ndarray | None = None,
     ) -> "Tree":
         """A prefix's embedding is the direction of the mean of the leaves below it."""
+        import scipy.sparse  # A search does without it.
+
         trie = digit_trie(docids)
         node_NxT = trie.paths()
         documents, levels = np.nonzero(node_NxT != ROOT)
@@ -72,16 +91,12 @@ class Tree:
 
     @functools.cached_property
     def path_NxT(self) -> np.ndarray:
-        """Each document's nodes from the top. Its leaf, having the highest number, fills the row."""
-        return np.maximum.accumulate(self.trie.paths(), axis=1)
+        return filled_paths(self.trie)
 
     @functools.cached_property
     def spread(self) -> float:
-        """The typical standard deviation of one query's scores. Scores are counted in this unit."""
-        sample = self.path_NxT[:: len(self.docids) // 2048 + 1, -1]
-        score_UxN = np.einsum("ud,nd->un", self.probe_UxD, self.vector_MxD[sample])
-        spread = float(score_UxN.std(axis=1).mean())
-        return spread if spread > 1e-5 else 1.0
+        sample_NxD = self.vector_MxD[sample_of_leaves(self.path_NxT)]
+        return spread_of(np.einsum("ud,nd->un", self.probe_UxD, sample_NxD))
 
     def untrained(self) -> "Tree":
         """Without what training added to the embeddings. The map of the query's vector stays."""
@@ -96,20 +111,20 @@ class Tree:
 
     def save(self, folder: Path) -> None:
         (folder / _DOCIDS).write_text(json.dumps(self.docids), encoding="ascii")
-        self.trie.save(folder / _TRIE)
+        self.trie.save(folder / TRIE)
         arrays = {"vectors": self.vector_MxD, "probes": self.probe_UxD, "inserted": self.is_inserted_N}
         if self.learnt_MxD is not None:
             arrays["learnt"] = self.learnt_MxD
         if self.query_map_DxD is not None:
             arrays["query_map"] = self.query_map_DxD
-        safetensors.numpy.save_file(arrays, folder / _ARRAYS)
+        safetensors.numpy.save_file(arrays, folder / ARRAYS)
 
     @classmethod
     def load(cls, folder: Path) -> "Tree":
-        arrays = safetensors.numpy.load_file(folder / _ARRAYS)
+        arrays = safetensors.numpy.load_file(folder / ARRAYS)
         return cls(
             docids=json.loads((folder / _DOCIDS).read_bytes()),
-            trie=Trie.load(folder / _TRIE),
+            trie=Trie.load(folder / TRIE),
             vector_MxD=arrays["vectors"],
             learnt_MxD=arrays.get("learnt"),
             probe_UxD=arrays["probes"],

@@ -1,6 +1,5 @@
 """BERT (Devlin et al. 2019) with its variants DistilBERT, MPNet and RoBERTa, which CodeBERT follows."""
 
-import dataclasses
 import functools
 
 import jax
@@ -8,6 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from codedsi_jax.models.attention import Attend, Attention, within_segments
+from codedsi_jax.models.bert.config import MAX_DISTANCE, BertConfig
 from codedsi_jax.models.layers import (
     ACTIVATIONS,
     DOWN,
@@ -21,27 +21,6 @@ from codedsi_jax.models.layers import (
     in_float32,
     positions_in_segments,
 )
-
-
-@dataclasses.dataclass(frozen=True)
-class BertConfig:
-    vocabulary: int
-    width: int
-    heads: int
-    hidden_width: int
-    layers: int
-    activation: str
-    epsilon: float
-    positions: int
-    first_position: int  # RoBERTa counts from just above its padding token.
-    token_types: int
-    pooler: bool  # The checkpoint has the dense layer for the first token.
-    buckets: int  # MPNet adds a relative position bias, as T5 has it. Others have 0.
-    dtype: str = "float32"
-
-    @property
-    def max_length(self) -> int:
-        return self.positions - self.first_position
 
 
 class LayerNorm(nnx.Module):
@@ -80,7 +59,7 @@ class BertLayer(nnx.Module):
 
 
 def _distances(config: BertConfig, rngs: nnx.Rngs) -> PositionBias:
-    return PositionBias(config.heads, config.buckets, max_distance=128, causal=False, rngs=rngs)
+    return PositionBias(config.heads, config.buckets, max_distance=MAX_DISTANCE, causal=False, rngs=rngs)
 
 
 class Bert(Stack):

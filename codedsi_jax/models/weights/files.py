@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
-
 from codedsi_jax import storage
 from codedsi_jax.corpus.digests import file_digest, json_digest
 from codedsi_jax.errors import InputError
@@ -31,6 +29,8 @@ def model_folder(name: str, *, weights: bool = True) -> Path:
         return folder
     if name.startswith((".", "/", "~")) or name.count("/") > 1:
         raise InputError(f"model {name}: no such folder")
+    import huggingface_hub  # Slow to import.
+
     try:
         if not weights:
             return Path(huggingface_hub.snapshot_download(name, allow_patterns=_SMALL_FILES))

@@ -11,16 +11,9 @@ from flax import nnx
 from codedsi_jax.errors import InputError
 from codedsi_jax.models.state import Model, assemble, named_arrays
 from codedsi_jax.models.weights.files import write_json
+from codedsi_jax.models.weights.renames import Renames, checkpoint_name
 from codedsi_jax.models.weights.tensor_files import write_tensors
 from codedsi_jax.parallel.deferred import Deferred
-
-Renames = list[tuple[str, str]]  # Substitutions, applied in order, from our name to the checkpoint's.
-
-
-def checkpoint_name(name: str, renames: Renames) -> str:
-    for pattern, replacement in renames:
-        name = re.sub(pattern, replacement, name)
-    return re.sub(r"(kernel|table|scale)$", "weight", name)
 
 
 def import_weights(

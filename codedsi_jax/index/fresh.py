@@ -1,0 +1,63 @@
+"""Folds the changes of a repository into its index, for a search that must not be out of date."""
+
+import logging
+from pathlib import Path
+
+from codedsi_jax.corpus.source.files import stamps_of
+from codedsi_jax.errors import InputError
+from codedsi_jax.index import folder
+from codedsi_jax.index.manifest import read_manifest
+from codedsi_jax.index.settings import stored_config
+from codedsi_jax.index.sources import SOURCES, Sources
+from codedsi_jax.index.update import indexed_source, write_update
+from codedsi_jax.settings.values import method_name
+
+log = logging.getLogger(__name__)
+
+_QUICK_TO_UPDATE = ("tree", "dense", "hybrid", "bm25", "tfidf")  # The others train, or may.
+
+
+def refresh(index: Path) -> None:
+    write_update(_source_in_place(index), index, force=False)
+
+
+def _source_in_place(index: Path) -> Path:
+    """An index knows its source by a relative path, which leads somewhere else once the index is moved."""
+    source = indexed_source(index)
+    sources = Sources.load(index / read_manifest(index).data_folder)
+    assert sources is not None
+    root = index.resolve() / sources.root
+    present = sum((root / name).exists() for name in sources.digests)
+    if 2 * present < len(sources.digests):
+        raise InputError(f"{index}: most of its files are not in {source}; run `codedsi update SOURCE`")
+    return source
+
+
+class Follower:
+    """For a server. It updates when a file's name, size or time has changed, and never fails."""
+
+    def __init__(self, index: Path) -> None:
+        self._index = index
+        self._tried: object = None
+
+    def catch_up(self) -> None:
+        try:
+            manifest = read_manifest(self._index)
+            config = stored_config(manifest.values)
+            if SOURCES not in manifest.files or method_name(config) not in _QUICK_TO_UPDATE:
+                return
+            source = _source_in_place(self._index)
+            stamps = stamps_of(source, config.corpus.include, config.corpus.exclude)
+        except (InputError, OSError):
+            return  # Opening the index names the fault, if it matters.
+        if (manifest.fingerprint, stamps) == self._tried:
+            return
+        try:
+            if folder.is_busy(self._index):
+                return
+            self._tried = (manifest.fingerprint, stamps)
+            write_update(source, self._index, force=False)
+            self._tried = (read_manifest(self._index).fingerprint, stamps)
+        except Exception as error:
+            self._tried = (manifest.fingerprint, stamps)
+            log.warning("files have changed, but the index stays as it was: %s", error)

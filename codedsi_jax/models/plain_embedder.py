@@ -1,0 +1,64 @@
+"""What `Embedder` does, in NumPy, a text at a time, for an exported encoder of the BERT family."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from codedsi_jax.models.bert.config import MODEL_TYPES
+from codedsi_jax.models.bert.plain import PlainBert
+from codedsi_jax.models.conventions import read_conventions
+from codedsi_jax.models.tokenizer import Tokenizer
+from codedsi_jax.models.tokenizing import Side, Tokenizing
+from codedsi_jax.models.weights.files import read_json
+from codedsi_jax.models.weights.on_disk import OnDisk
+
+# From the pooled tokens' vectors and their positions, which count from 1.
+_POOLINGS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "cls": lambda x_LxD, _: x_LxD[0],
+    "max": lambda x_LxD, _: x_LxD.max(0),
+    "mean": lambda x_LxD, _: x_LxD.mean(0),
+    "mean_sqrt_len_tokens": lambda x_LxD, _: x_LxD.sum(0) / len(x_LxD) ** 0.5,
+    "weightedmean": lambda x_LxD, position_L: position_L @ x_LxD / position_L.sum(),
+    "lasttoken": lambda x_LxD, _: x_LxD[-1],
+}
+
+
+def is_plain(folder: Path) -> bool:
+    return read_json(folder / "config.json").get("model_type") in MODEL_TYPES
+
+
+class PlainEmbedder(Tokenizing):
+    def __init__(self, folder: Path) -> None:
+        self._backbone = PlainBert(folder)
+        config = self._backbone.config
+        self.tokenizer = Tokenizer.load(folder, config.vocabulary)
+        self.conventions = read_conventions(str(folder), folder, self.tokenizer, config.max_length)
+        self._dense = [_dense_layer(each) for each in self.conventions.dense_folders]
+
+    def embed(self, texts: Sequence[str], side: Side) -> np.ndarray:
+        tokens = self.tokenize(texts, side)
+        return np.stack([self._vector(tokens[number], self.skip(side)) for number in range(len(tokens))])
+
+    def _vector(self, token_L: np.ndarray, skip: int) -> np.ndarray:
+        x_LxD = self._backbone(token_L)[skip:]
+        position_L = np.arange(skip + 1, len(token_L) + 1, dtype=np.float32)
+        vector_D = np.concatenate([_POOLINGS[mode](x_LxD, position_L) for mode in self.conventions.pooling])
+        for layer in self._dense:
+            vector_D = layer(vector_D)
+        if self.conventions.normalize:
+            return vector_D / max(np.linalg.norm(vector_D), 1e-12)
+        return vector_D
+
+
+def _dense_layer(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
+    weights = OnDisk(folder / "model.safetensors")
+    has_tanh = read_json(folder / "config.json")["activation_function"].endswith("Tanh")
+
+    def apply(x_D: np.ndarray) -> np.ndarray:
+        y_D = weights["linear.weight"] @ x_D
+        if "linear.bias" in weights:
+            y_D += weights["linear.bias"]
+        return np.tanh(y_D) if has_tanh else y_D
+
+    return apply

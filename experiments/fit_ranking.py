@@ -1,0 +1,97 @@
+"""Fits the weights of the ranking that knows a repository, and measures it beside semble's published figures.
+
+The weights are fitted on the validation repositories alone. The table uses those that the package has.
+"""
+
+import itertools
+from pathlib import Path
+
+from benchmarks.common import measure  # noqa: F401  # isort: skip  Sets the process up before JAX is imported.
+import numpy as np
+import sklearn.linear_model
+
+from benchmarks.common.repositories import DEPTH, TEST, VALIDATION, Repository, is_in, ndcg
+from benchmarks.common.trials import Trials, parser
+from codedsi_jax import Index, build_index, open_index
+from codedsi_jax.search import repository as stage
+
+METHOD_ALONE = {"search.repository": False, "search.name_lookup": False}
+CANDIDATES = 100
+COMMIT = "commit"  # The kind of query that is a commit's subject. All others are semble's.
+
+
+def differences(folder: Path, repository: Repository) -> tuple[np.ndarray, np.ndarray]:
+    """Each right file's best hit, less each wrong file's: the score, then the signals. And a weight for each."""
+    index = open_index(folder, overrides=METHOD_ALONE)
+    documents = index._documents
+    number_of = {document.id: number for number, document in enumerate(documents)}
+    commits = sum(query["kind"] == COMMIT for query in repository.queries)
+    found = index.search_many([query["text"] for query in repository.queries], CANDIDATES)
+    rows = []
+    weights = []
+    for query, hits in zip(repository.queries, found, strict=True):
+        ranking = [(number_of[hit.document.id], hit.score) for hit in hits]
+        candidates = stage.candidates(query["text"], ranking, documents.catalog, documents.get)
+        feature_CxS = np.column_stack([candidates.score_C, candidates.signal_CxS])
+        _, best_F = np.unique(candidates.file_C, return_index=True)
+        right = [n for n in best_F if any(is_in(hits[n].document, target) for target in query["targets"])]
+        pairs = list(itertools.product(right, np.setdiff1d(best_F, right)))
+        rows += [feature_CxS[first] - feature_CxS[second] for first, second in pairs]
+        # A repository's two kinds of query count alike, and so do all queries of a kind.
+        of_its_kind = commits if query["kind"] == COMMIT else len(repository.queries) - commits
+        weights += [1 / (len(pairs) * of_its_kind) for _ in pairs]
+    return np.array(rows), np.array(weights)
+
+
+def fitted(difference_PxS: np.ndarray, weight_P: np.ndarray) -> dict[str, float]:
+    """By logistic regression on pairs. The method's own score gets the weight 1."""
+    model = sklearn.linear_model.LogisticRegression(fit_intercept=False, C=100)
+    labels = np.repeat([1, 0], len(weight_P))
+    model.fit(np.concatenate([difference_PxS, -difference_PxS]), labels, np.tile(weight_P, 2))
+    of_score, *of_signals = model.coef_[0].tolist()
+    return {name: round(weight / of_score, 2) for name, weight in zip(stage.WEIGHTS, of_signals, strict=True)}
+
+
+def means(index: Index, repository: Repository) -> list[float]:
+    """NDCG on semble's queries, and on the commits' subjects."""
+    found = index.search_many([query["text"] for query in repository.queries], DEPTH)
+    pairs = zip(repository.queries, found, strict=True)
+    score_Q = np.array([ndcg([hit.document for hit in hits], query["targets"]) for query, hits in pairs])
+    is_commit_Q = np.array([query["kind"] == COMMIT for query in repository.queries])
+    return [score_Q[~is_commit_Q].mean(), score_Q[is_commit_Q].mean()]
+
+
+def print_table(names: tuple[str, ...], repositories: dict[str, Repository], indexes: Path) -> None:
+    print("| Repository | Pool | semble | Ours | Stage off | Commits: ours | Commits: stage off |")
+    rows = []
+    for name in names:
+        index = open_index(indexes / name)
+        ours = means(index, repositories[name])
+        without = means(
+            open_index(indexes / name, overrides={"search.repository": False}), repositories[name]
+        )
+        rows.append([repositories[name].semble, ours[0], without[0], ours[1], without[1]])
+        print(f"| {name} | {len(index):,} |", *(f"{figure:.3f} |" for figure in rows[-1]), flush=True)
+    print("| Mean | |", *(f"{figure:.3f} |" for figure in np.mean(rows, axis=0)))
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("data", type=Path, help="holds repositories.json and the archives")
+    arguments.add_argument("--validation", action="store_true", help="leave the test repositories alone")
+    options = arguments.parse_args()
+    trials = Trials(options.out)
+    groups = [VALIDATION] if options.validation else [VALIDATION, TEST]
+    repositories = {}
+    for name in itertools.chain(*groups):
+        repositories[name] = Repository.unpacked(options.data, name, measure.SCRATCH)
+        build_index(repositories[name].root, trials.indexes / name)
+    parts = [differences(trials.indexes / name, repositories[name]) for name in VALIDATION]
+    print("Fitted:", fitted(*map(np.concatenate, zip(*parts, strict=True))))
+    print("In use:", stage.WEIGHTS)
+    for names in groups:
+        print_table(names, repositories, trials.indexes)
+
+
+if __name__ == "__main__":
+    main()
