@@ -6,7 +6,7 @@ The weights are fitted on the validation repositories alone. The table uses thos
 import itertools
 from pathlib import Path
 
-from benchmarks.common import measure  # noqa: F401  # isort: skip  Sets the process up before JAX is imported.
+from benchmarks.common import measure  # isort: skip  Sets the process up before JAX is imported.
 import numpy as np
 import sklearn.linear_model
 
@@ -32,22 +32,22 @@ def differences(folder: Path, repository: Repository) -> tuple[np.ndarray, np.nd
     for query, hits in zip(repository.queries, found, strict=True):
         ranking = [(number_of[hit.document.id], hit.score) for hit in hits]
         candidates = stage.candidates(query["text"], ranking, documents.catalog, documents.get)
-        feature_CxS = np.column_stack([candidates.score_C, candidates.signal_CxS])
-        _, best_F = np.unique(candidates.file_C, return_index=True)
-        right = [n for n in best_F if any(is_in(hits[n].document, target) for target in query["targets"])]
-        pairs = list(itertools.product(right, np.setdiff1d(best_F, right)))
-        rows += [feature_CxS[first] - feature_CxS[second] for first, second in pairs]
+        feature_CxZ = np.column_stack([candidates.score_C, candidates.signal_CxZ])
+        _, best_I = np.unique(candidates.file_C, return_index=True)
+        right = [n for n in best_I if any(is_in(hits[n].document, target) for target in query["targets"])]
+        pairs = list(itertools.product(right, np.setdiff1d(best_I, right)))
+        rows += [feature_CxZ[first] - feature_CxZ[second] for first, second in pairs]
         # A repository's two kinds of query count alike, and so do all queries of a kind.
         of_its_kind = commits if query["kind"] == COMMIT else len(repository.queries) - commits
         weights += [1 / (len(pairs) * of_its_kind) for _ in pairs]
     return np.array(rows), np.array(weights)
 
 
-def fitted(difference_PxS: np.ndarray, weight_P: np.ndarray) -> dict[str, float]:
+def fitted(pair_differences: np.ndarray, pair_weights: np.ndarray) -> dict[str, float]:
     """By logistic regression on pairs. The method's own score gets the weight 1."""
     model = sklearn.linear_model.LogisticRegression(fit_intercept=False, C=100)
-    labels = np.repeat([1, 0], len(weight_P))
-    model.fit(np.concatenate([difference_PxS, -difference_PxS]), labels, np.tile(weight_P, 2))
+    labels = np.repeat([1, 0], len(pair_weights))
+    model.fit(np.concatenate([pair_differences, -pair_differences]), labels, np.tile(pair_weights, 2))
     of_score, *of_signals = model.coef_[0].tolist()
     return {name: round(weight / of_score, 2) for name, weight in zip(stage.WEIGHTS, of_signals, strict=True)}
 

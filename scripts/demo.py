@@ -15,11 +15,11 @@ def main() -> None:
     documents = standard_library(1000)
     queries = queries_of(documents)
     rows = []
-    for method in ("dsi", "hybrid", "dense", "bm25", "tfidf"):
+    for method in ("tree", "hybrid", "dense", "bm25", "tfidf"):
         with tempfile.TemporaryDirectory() as folder:
             index = build_index(hold_out(documents), folder, method=method)
         logging.disable(logging.INFO)
-        if method == "dsi":
+        if method == "tree":
             for query in queries[:3]:
                 print(f"\nQuery (held out): {query.text}\nAnswer: {query.relevant[0]}\n")
                 show(index.search(query.text, 3), index)

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import bm25s
+import numpy as np
 import pytest
 from helpers import ids, shared_data
 from hypothesis import given
@@ -75,3 +76,22 @@ def test_an_accent_matches_however_it_is_stored(tmp_path, method):
     documents = [Document("a", "gr\u00f6\u00dfe = 1"), Document("b", "cafe\u0301 = 2")]
     index = build_index(documents, tmp_path, method=method)
     assert [ids(hits) for hits in index.search_many(["gro\u0308\u00dfe", "caf\u00e9"])] == [["a"], ["b"]]
+
+
+@given(st.data())
+def test_updated_postings_score_as_new_ones_do(data):
+    def weigh(counts):
+        return bm25_weights(counts, 1.5, 0.75)
+
+    documents = st.lists(st.lists(st.sampled_from("abcdef"), max_size=5), min_size=1, max_size=6)
+    old = data.draw(documents)
+    others = data.draw(documents)
+    kept = data.draw(st.sets(st.sampled_from(range(len(old)))))
+    old_numbers = data.draw(st.permutations([*kept, *[-1] * len(others)]))
+    pending = iter(others)
+    new = [old[number] if number >= 0 else next(pending) for number in old_numbers]
+    found = Postings.build(old, weigh).heaviest_first().updated(np.array(old_numbers), others, weigh)
+    expected = Postings.build(new, weigh)
+    assert found.words.keys() == expected.words.keys()
+    for word in "abcdef":
+        np.testing.assert_array_equal(found.scores([word]), expected.scores([word]))

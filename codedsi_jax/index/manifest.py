@@ -12,7 +12,7 @@ from codedsi_jax.storage import Place
 
 FORMAT = "codedsi-index"
 VERSION = 2
-_READABLE = (1, VERSION)  # Version 1 differs only in that it stored every setting, read or not.
+_READABLE = (1, VERSION)  # Version 1 stored every setting, read or not, and has no catalog.
 MANIFEST = "manifest.json"
 
 

@@ -61,16 +61,18 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
             documents = _reparsed(listing, old_sources, old_documents, config)
         else:
             documents = documents_of(source, config)
-        corpus = Corpus.of(_with_kept_queries(documents, old_documents, config))
+        given = list(_with_kept_queries(documents, old_documents, config))
+        corpus = Corpus.of(given)
     except EmptyCorpusError as error:
         if not force:
             raise InputError(f"{error}; to empty the index, pass --force") from None
+        given = []
         corpus = Corpus.of([], may_be_empty=True)
-    if list(corpus.documents.lines()) == old_lines and sources == old_sources:
+    if sources == old_sources and list(corpus.documents.lines()) == old_lines:
         log.info("%s is up to date", out)
         return
 
-    changes = Changes.between(old_documents, list(corpus.documents), data, manifest.report)
+    changes = Changes.between(old_documents, [given[n] for n in corpus.positions], data, manifest.report)
     old_count = len(old_lines)
     count = len(corpus.documents)
     surviving = {*changes.same_id_N.tolist(), *changes.same_content_N.tolist()} - {NEW}

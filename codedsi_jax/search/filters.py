@@ -28,20 +28,20 @@ class Filters:
     def __init__(self, catalog: Catalog, root: Path | None) -> None:
         self._root = root
         self._file_N = catalog.file_N
-        self._path_F = [file.path for file in catalog.files]
-        self._language_F = [language_name(file.language) if file.language else None for file in catalog.files]
-        self.languages = sorted(set(filter(None, self._language_F)))
+        self._path_I = [file.path for file in catalog.files]
+        self._language_I = [language_name(file.language) if file.language else None for file in catalog.files]
+        self.languages = sorted(set(filter(None, self._language_I)))
         self.allowed = functools.lru_cache(32)(self._allowed)
 
     def _allowed(self, wanted: Wanted) -> np.ndarray:
-        allowed_F = np.ones(len(self._path_F), bool)
+        allowed_I = np.ones(len(self._path_I), bool)
         if languages := {self.language(each) for each in wanted.languages}:
-            allowed_F &= np.array([each in languages for each in self._language_F], bool)
+            allowed_I &= np.array([each in languages for each in self._language_I], bool)
         if wanted.paths:
-            allowed_F &= self.files_within(wanted.paths)
+            allowed_I &= self.files_within(wanted.paths)
         if wanted.excluded:
-            allowed_F &= ~self.files_within(wanted.excluded, anywhere=True)
-        return allowed_F[self._file_N]
+            allowed_I &= ~self.files_within(wanted.excluded, anywhere=True)
+        return allowed_I[self._file_N]
 
     def files_within(self, given: Iterable[str], *, anywhere: bool = False) -> np.ndarray:
         """A pattern matches as in a .gitignore.
@@ -52,15 +52,15 @@ class Filters:
 
         paths = [self._from_root(each.strip()) for each in given]
         spec = patterns(each if _LOOKS_LIKE_A_PATTERN.search(each) else "/" + each for each in paths)
-        is_within_F = np.array([path is not None and spec.match_file(path) for path in self._path_F], bool)
-        closed_F = [f"/{path}/" if path else "" for path in self._path_F]
+        is_within_I = np.array([path is not None and spec.match_file(path) for path in self._path_I], bool)
+        closed_I = [f"/{path}/" if path else "" for path in self._path_I]
         for path in paths:
             part = "/" + path.removeprefix("./").rstrip("/") + "/"
-            matches_F = [each.startswith(part) for each in closed_F]
-            if (anywhere or not any(matches_F)) and not path.startswith(("./", "/")):
-                matches_F = [part in each for each in closed_F]
-            is_within_F |= np.array(matches_F, bool)
-        return is_within_F
+            matches_I = [each.startswith(part) for each in closed_I]
+            if (anywhere or not any(matches_I)) and not path.startswith(("./", "/")):
+                matches_I = [part in each for each in closed_I]
+            is_within_I |= np.array(matches_I, bool)
+        return is_within_I
 
     def language(self, spelling: str) -> str:
         """The index's name for it. One that has a grammar need not be in the index."""

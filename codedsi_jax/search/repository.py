@@ -34,10 +34,10 @@ _LOOKS_LIKE_CODE = re.compile(r"._|_.|.[A-Z]")
 
 @dataclasses.dataclass(frozen=True)
 class Candidates:
-    """C runs over them, and S over the signals of `WEIGHTS`."""
+    """C runs over them, and Z over the signals of `WEIGHTS`."""
 
     score_C: np.ndarray  # The method's: 0 for the best, and not below -1.
-    signal_CxS: np.ndarray
+    signal_CxZ: np.ndarray
     file_C: np.ndarray
     unit: float
 
@@ -51,7 +51,7 @@ def candidates(
     unit = max(float(np.ptp(raw_C)), abs(raw_C.max()) / 2) or 1.0
     score_C = (raw_C - raw_C.max()) / unit
     file_C = catalog.file_N[numbers]
-    support_F = np.bincount(file_C, np.exp(_SUPPORT_SHARPNESS * score_C))
+    support_I = np.bincount(file_C, np.exp(_SUPPORT_SHARPNESS * score_C))
     words = frozenset(stems(query))
     symbols = _symbols(query)
     rows = []
@@ -60,13 +60,13 @@ def candidates(
         file = catalog.files[file_number]
         in_name, in_path = _path_matches(file, words)
         is_named = document.kind in kinds.DEFINITIONS and name_parts(document.name or "")[-1] in symbols
-        support = support_F[file_number] / support_F.max()
+        support = support_I[file_number] / support_I.max()
         rows.append([in_name, in_path, support, is_named, is_sideline(document, file, words)])
     return Candidates(score_C, np.array(rows, float), file_C, unit)
 
 
-def adjusted(found: Candidates, weight_S: np.ndarray, repeat: float) -> np.ndarray:
-    score_C = found.score_C + found.signal_CxS @ weight_S
+def adjusted(found: Candidates, weight_Z: np.ndarray, repeat: float) -> np.ndarray:
+    score_C = found.score_C + found.signal_CxZ @ weight_Z
     better: collections.Counter[int] = collections.Counter()
     for place in np.argsort(-score_C, kind="stable"):
         score_C[place] -= repeat * np.log2(1 + better[found.file_C[place]])

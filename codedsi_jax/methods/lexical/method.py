@@ -9,8 +9,8 @@ from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.generated import expanded
-from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.methods.lexical.postings import Counts, Postings, bm25_weights, tfidf_weights
+from codedsi_jax.corpus.records import Corpus, Document
+from codedsi_jax.methods.lexical.postings import Counts, Postings, bm25_weights, postings_of, tfidf_weights
 from codedsi_jax.methods.lexical.retriever import LexicalRetriever
 from codedsi_jax.methods.lexical.words import SPLITTERS, composed
 from codedsi_jax.parallel import hosts
@@ -30,19 +30,22 @@ def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place) -> d
 def update(
     corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place, changes: Changes
 ) -> dict[str, Any]:
-    """Every weight depends on the whole corpus, so all are worked out again."""
-    return build(corpus, config, folder, workdir)
+    from_corpus(corpus, config, changes).postings.save(folder)
+    return {}
 
 
 def load(folder: Path, config: ConfigDict) -> LexicalRetriever:
     return LexicalRetriever(Postings.load(folder), _splitter(config))
 
 
-def from_corpus(corpus: Corpus, config: ConfigDict) -> LexicalRetriever:
+def from_corpus(corpus: Corpus, config: ConfigDict, changes: Changes | None = None) -> LexicalRetriever:
     split = _splitter(config)
-    words = map(split, expanded(corpus.code, corpus.rewrites))
+
+    def terms(document: Document) -> list[str]:
+        return split(next(expanded([document.code], [document.rewrites])))
+
     weigh = tfidf_weights if config.method == "tfidf" else bm25(config)
-    return LexicalRetriever(Postings.build(words, weigh), split)
+    return LexicalRetriever(postings_of(corpus.documents, terms, weigh, changes), split)
 
 
 def bm25(config: ConfigDict) -> Callable[[Counts], Any]:

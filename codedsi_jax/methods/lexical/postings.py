@@ -4,12 +4,15 @@ import array
 import collections
 import dataclasses
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
+from codedsi_jax.corpus.changes import NEW, Changes
+from codedsi_jax.corpus.records import Document
 from codedsi_jax.models.weights.on_disk import OnDisk
 
 
@@ -36,6 +39,29 @@ def bm25_weights(counts: Counts, k1: float, b: float) -> np.ndarray:
     return idf_W * counts.frequency_W * (k1 + 1) / (counts.frequency_W + damping_W)
 
 
+Weigh = Callable[[Counts], np.ndarray]
+
+
+class _Occurrences(NamedTuple):
+    word_W: np.ndarray
+    document_W: np.ndarray
+    frequency_W: np.ndarray
+
+
+def _occurrences(documents: Iterable[list[str]], words: dict[str, int]) -> tuple[_Occurrences, int]:
+    """And how many documents there were. New words are added to `words`."""
+    word_list = array.array("i")
+    frequencies = array.array("i")
+    distinct = array.array("i")  # How many different words each document has.
+    for document in documents:
+        counter = collections.Counter(document)
+        word_list.extend(words.setdefault(word, len(words)) for word in counter)
+        frequencies.extend(counter.values())
+        distinct.append(len(counter))
+    document_W = np.repeat(np.arange(len(distinct), dtype=np.int32), distinct)
+    return _Occurrences(np.asarray(word_list), document_W, np.asarray(frequencies)), len(distinct)
+
+
 @dataclasses.dataclass(frozen=True)
 class Postings:
     """Word `w` has the postings from `starts[w]` to `starts[w + 1]`."""
@@ -44,34 +70,50 @@ class Postings:
     starts: np.ndarray
     document_W: np.ndarray
     weight_W: np.ndarray
+    frequency_W: np.ndarray | None = None  # For updates. An older index lacks it.
 
     @classmethod
-    def build(cls, documents: Iterable[list[str]], weigh: Callable[[Counts], np.ndarray]) -> "Postings":
+    def build(cls, documents: Iterable[list[str]], weigh: Weigh) -> "Postings":
         words: dict[str, int] = {}
-        word_list = array.array("i")
-        frequencies = array.array("i")
-        distinct = array.array("i")  # How many different words each document has.
-        lengths = array.array("i")
-        for document in documents:
-            counter = collections.Counter(document)
-            word_list.extend(words.setdefault(word, len(words)) for word in counter)
-            frequencies.extend(counter.values())
-            distinct.append(len(counter))
-            lengths.append(len(document))
-        word_W = np.asarray(word_list)
-        length_N = np.asarray(lengths)
-        order_W = np.argsort(word_W, kind="stable")
-        document_W = np.repeat(np.arange(len(lengths), dtype=np.int32), distinct)[order_W]
+        found, count = _occurrences(documents, words)
+        return cls._weighed(list(words), found, count, weigh)
+
+    def updated(self, old_number_N: np.ndarray, others: Iterable[list[str]], weigh: Weigh) -> "Postings":
+        """What `build` gives for a new corpus, without reading the documents that it keeps.
+
+        `old_number_N` is negative for the `others`, and has no other number twice.
+        """
+        assert self.frequency_W is not None
+        kept = np.flatnonzero(old_number_N >= 0)
+        new_number = np.full(max(self.document_W.max(initial=0), old_number_N.max()) + 1, -1, np.int32)
+        new_number[old_number_N[kept]] = kept
+        document_W = new_number[self.document_W]
+        is_kept_W = document_W >= 0
+        old = _Occurrences(self._word_W()[is_kept_W], document_W[is_kept_W], self.frequency_W[is_kept_W])
+
+        words = dict(self.words)
+        new, _ = _occurrences(others, words)
+        new = new._replace(document_W=np.flatnonzero(old_number_N < 0).astype(np.int32)[new.document_W])
+        found = _Occurrences(*map(np.concatenate, zip(old, new, strict=True)))
+        return self._weighed(list(words), found, len(old_number_N), weigh)
+
+    @classmethod
+    def _weighed(cls, words: list[str], found: _Occurrences, count: int, weigh: Weigh) -> "Postings":
+        order_W = np.argsort(found.word_W.astype(np.int64) * count + found.document_W)
+        word_W, document_W, frequency_W = (each[order_W] for each in found)
+        length_N = np.bincount(document_W, frequency_W, count).astype(np.int32)
         holders = np.bincount(word_W, minlength=len(words))
         counts = Counts(
-            documents=len(lengths),
+            documents=count,
             mean_length=float(length_N.mean()),
-            frequency_W=np.asarray(frequencies)[order_W],
+            frequency_W=frequency_W,
             length_W=length_N[document_W],
-            holders_W=holders[word_W[order_W]],
+            holders_W=holders[word_W],
         )
-        starts = np.append(0, np.cumsum(holders))
-        return cls(words, starts, document_W, weigh(counts).astype(np.float32))
+        used = np.flatnonzero(holders)
+        numbers = {words[word]: number for number, word in enumerate(used.tolist())}
+        starts = np.append(0, np.cumsum(holders[used]))
+        return cls(numbers, starts, document_W, weigh(counts).astype(np.float32), frequency_W)
 
     def scores(self, query: list[str], allowed_N: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The documents that share a word with the query, in order, and their scores.
@@ -93,9 +135,14 @@ class Postings:
 
     def heaviest_first(self) -> "Postings":
         """The same postings, with each word's in order of falling weight."""
-        word_W = np.repeat(np.arange(len(self.words)), np.diff(self.starts))
-        order_W = np.lexsort((-self.weight_W, word_W))
-        return dataclasses.replace(self, document_W=self.document_W[order_W], weight_W=self.weight_W[order_W])
+        order_W = np.lexsort((-self.weight_W, self._word_W()))
+        frequency_W = None if self.frequency_W is None else self.frequency_W[order_W]
+        return Postings(
+            self.words, self.starts, self.document_W[order_W], self.weight_W[order_W], frequency_W
+        )
+
+    def _word_W(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.words), dtype=np.int32), np.diff(self.starts))
 
     def _read(self, query: list[str], depth: int) -> tuple[np.ndarray, np.ndarray]:
         """The documents and the weights of the first `depth` postings of each of the query's words."""
@@ -112,10 +159,27 @@ class Postings:
     def save(self, folder: Path) -> None:
         (folder / "words.json").write_text(json.dumps(list(self.words)), encoding="ascii")
         arrays = {"starts": self.starts, "document": self.document_W, "weight": self.weight_W}
+        if self.frequency_W is not None:
+            arrays["frequency"] = self.frequency_W
         safetensors.numpy.save_file(arrays, folder / "postings.safetensors")
 
     @classmethod
     def load(cls, folder: Path) -> "Postings":
         words = {word: number for number, word in enumerate(json.loads((folder / "words.json").read_bytes()))}
         arrays = OnDisk(folder / "postings.safetensors")
-        return cls(words, arrays["starts"], arrays["document"], arrays["weight"])
+        frequency_W = arrays["frequency"] if "frequency" in arrays else None  # noqa: SIM401
+        return cls(words, arrays["starts"], arrays["document"], arrays["weight"], frequency_W)
+
+
+def postings_of(
+    documents: Sequence[Document],
+    terms: Callable[[Document], list[str]],
+    weigh: Weigh,
+    changes: Changes | None = None,
+) -> Postings:
+    """With `changes`, only what changed is split into words. Every weight depends on all documents."""
+    old = Postings.load(changes.folder) if changes else None
+    if not changes or not old or old.frequency_W is None:
+        return Postings.build(map(terms, documents), weigh)
+    others = (terms(documents[number]) for number in np.flatnonzero(~changes.is_kept_N))
+    return old.updated(np.where(changes.is_kept_N, changes.same_id_N, NEW), others, weigh)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus, real_queries
 from codedsi_jax.corpus.seen import add_seen
 from codedsi_jax.corpus.validation import held_out_queries
@@ -39,7 +40,11 @@ def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place) -> d
     return report
 
 
-def save(tree: Tree, corpus: Corpus, config: ConfigDict, folder: Path) -> None:
+def save(
+    tree: Tree, corpus: Corpus, config: ConfigDict, folder: Path, changes: Changes | None = None
+) -> None:
+    """After an update, `folder` must have the old index's seen queries."""
     tree.save(folder)
-    plan_postings(as_indexed(corpus.documents, config), config).save(folder)
-    add_seen(folder, itertools.chain.from_iterable(map(real_queries, corpus.documents)))
+    plan_postings(as_indexed(corpus.documents, config), config, changes).save(folder)
+    new = corpus.documents.take(changes.to_encode) if changes else corpus.documents
+    add_seen(folder, itertools.chain.from_iterable(map(real_queries, new)))

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from ml_collections import ConfigDict
 
+from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.generated import expanded
 from codedsi_jax.corpus.records import Document
 from codedsi_jax.corpus.validation import has_separate_docstring
 from codedsi_jax.methods.lexical.method import bm25
-from codedsi_jax.methods.lexical.postings import Postings
+from codedsi_jax.methods.lexical.postings import Postings, postings_of
 from codedsi_jax.methods.lexical.retriever import top_k
 from codedsi_jax.methods.lexical.words import stems
 from codedsi_jax.methods.pseudo.wording import name_words
@@ -18,7 +19,9 @@ from codedsi_jax.methods.pseudo.wording import name_words
 _NAME_REPEATS = 4
 
 
-def plan_postings(documents: Sequence[Document], config: ConfigDict) -> Postings:
+def plan_postings(
+    documents: Sequence[Document], config: ConfigDict, changes: Changes | None = None
+) -> Postings:
     """BM25 over the code, its scope, its queries and summary, its name several times, and its rewrites."""
 
     def terms(document: Document) -> list[str]:
@@ -29,7 +32,7 @@ def plan_postings(documents: Sequence[Document], config: ConfigDict) -> Postings
         own = " ".join(parts)
         return stems(next(expanded([own], [document.rewrites])))
 
-    return Postings.build(map(terms, documents), bm25(config)).heaviest_first()
+    return postings_of(documents, terms, bm25(config), changes).heaviest_first()
 
 
 @dataclasses.dataclass(frozen=True)

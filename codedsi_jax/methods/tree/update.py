@@ -27,7 +27,7 @@ def update(
 ) -> dict[str, Any]:
     tree, repaired = updated_tree(corpus, config, workdir, changes)
     copy_embedder(changes.folder, folder)
-    save(tree, corpus, config, folder)
+    save(tree, corpus, config, folder, changes)
     return changes.report | {"encoded": len(changes.to_encode), "repaired": repaired}
 
 
