@@ -10,18 +10,21 @@ from benchmarks.common import measure  # isort: skip  Sets the process up before
 import numpy as np
 import sklearn.linear_model
 
-from benchmarks.common.repositories import DEPTH, TEST, VALIDATION, Repository, is_in, ndcg
+from benchmarks.common.repositories import TEST, VALIDATION, Repository
 from benchmarks.common.trials import Trials, parser
 from codedsi_jax import Index, build_index, open_index
 from codedsi_jax.search import repository as stage
 
 METHOD_ALONE = {"search.repository": False, "search.name_lookup": False}
 CANDIDATES = 100
+# The pairs reward finding files alone. At their fitted size, the weights would bury the right function,
+# and any test or page of docs.
+SHARE = 0.5
 COMMIT = "commit"  # The kind of query that is a commit's subject. All others are semble's.
 
 
 def differences(folder: Path, repository: Repository) -> tuple[np.ndarray, np.ndarray]:
-    """Each right file's best hit, less each wrong file's: the score, then the signals. And a weight for each."""
+    """Each right file's best hit, less each wrong file's: in score and signals. And each pair's weight."""
     index = open_index(folder, overrides=METHOD_ALONE)
     documents = index._documents
     number_of = {document.id: number for number, document in enumerate(documents)}
@@ -34,7 +37,11 @@ def differences(folder: Path, repository: Repository) -> tuple[np.ndarray, np.nd
         candidates = stage.candidates(query["text"], ranking, documents.catalog, documents.get)
         feature_CxZ = np.column_stack([candidates.score_C, candidates.signal_CxZ])
         _, best_I = np.unique(candidates.file_C, return_index=True)
-        right = [n for n in best_I if any(is_in(hits[n].document, target) for target in query["targets"])]
+        right = [
+            n
+            for n in best_I
+            if any(repository.is_in(hits[n].document, target) for target in query["targets"])
+        ]
         pairs = list(itertools.product(right, np.setdiff1d(best_I, right)))
         rows += [feature_CxZ[first] - feature_CxZ[second] for first, second in pairs]
         # A repository's two kinds of query count alike, and so do all queries of a kind.
@@ -49,14 +56,13 @@ def fitted(pair_differences: np.ndarray, pair_weights: np.ndarray) -> dict[str, 
     labels = np.repeat([1, 0], len(pair_weights))
     model.fit(np.concatenate([pair_differences, -pair_differences]), labels, np.tile(pair_weights, 2))
     of_score, *of_signals = model.coef_[0].tolist()
-    return {name: round(weight / of_score, 2) for name, weight in zip(stage.WEIGHTS, of_signals, strict=True)}
+    weights = [SHARE * each / of_score for each in of_signals]
+    return {name: round(weight, 2) for name, weight in zip(stage.WEIGHTS, weights, strict=True)}
 
 
 def means(index: Index, repository: Repository) -> list[float]:
     """NDCG on semble's queries, and on the commits' subjects."""
-    found = index.search_many([query["text"] for query in repository.queries], DEPTH)
-    pairs = zip(repository.queries, found, strict=True)
-    score_Q = np.array([ndcg([hit.document for hit in hits], query["targets"]) for query, hits in pairs])
+    score_Q = repository.ndcg(index)
     is_commit_Q = np.array([query["kind"] == COMMIT for query in repository.queries])
     return [score_Q[~is_commit_Q].mean(), score_Q[is_commit_Q].mean()]
 

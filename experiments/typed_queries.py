@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.common import measure  # isort: skip  Sets the process up before JAX is imported.
 import numpy as np
 
-from benchmarks.common.repositories import DEPTH, TEST, VALIDATION, Repository, ndcg
+from benchmarks.common.repositories import DEPTH, TEST, VALIDATION, Repository
 from benchmarks.common.trials import Trials, parser
 from codedsi_jax import build_index, evaluate, read_queries
 from codedsi_jax.significance import paired_p_value
@@ -21,11 +21,7 @@ PRESETS = ("tree", "trained")
 def on_repository(folder: Path, name: str, preset: str) -> dict[str, Any]:
     repository = Repository.unpacked(folder, name, measure.SCRATCH)
     index = build_index(repository.root, measure.SCRATCH / f"{name}-{preset}", config=preset)
-    found = index.search_many([query["text"] for query in repository.queries], DEPTH)
-    scores = [
-        ndcg([hit.document for hit in hits], query["targets"])
-        for query, hits in zip(repository.queries, found, strict=True)
-    ]
+    scores = repository.ndcg(index).tolist()
     return {"scores": scores, "pool": len(index), "report": index.report}
 
 

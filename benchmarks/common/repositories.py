@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from codedsi_jax import Document
+from codedsi_jax import Document, Index
 
 VALIDATION = ("flask", "redux", "chi", "monolog", "alamofire")  # Settings are chosen on these.
 TEST = ("requests", "dapper", "serde", "fmtlib", "kotlinx-coroutines", "telescope.nvim")
@@ -31,23 +31,23 @@ class Repository:
         queries = [json.loads(line) for line in (data / f"{name}.jsonl").read_bytes().splitlines()]
         return cls(into / name / (described["root"] or ""), queries, described["semble"])
 
+    def is_in(self, document: Document, target: Target) -> bool:
+        """A target may give only the end of a file's path."""
+        if not f"{self.root}/{document.path}".endswith(f"/{target['path']}"):
+            return False
+        if "start_line" not in target:
+            return True
+        return document.start_line <= target["end_line"] and target["start_line"] <= document.end_line
 
-def is_in(document: Document, target: Target) -> bool:
-    """The index's paths start below the repository's top, and a target may give only the end of a path."""
-    ours = f"/{document.path}"
-    theirs = f"/{target['path']}"
-    if not ours.endswith(theirs) and not theirs.endswith(ours):
-        return False
-    if "start_line" not in target:
-        return True
-    return document.start_line <= target["end_line"] and target["start_line"] <= document.end_line
-
-
-def ndcg(found: list[Document], targets: list[Target]) -> float:
-    """A target has the rank of the first hit in it."""
-    ranks = set()
-    for target in targets:
-        inside = [rank for rank, document in enumerate(found[:DEPTH]) if is_in(document, target)]
-        ranks.update(inside[:1])
-    discounts = 1 / np.log2(np.arange(DEPTH) + 2)
-    return float(discounts[sorted(ranks)].sum() / discounts[: len(targets)].sum())
+    def ndcg(self, index: Index) -> np.ndarray:
+        """Of each query. A target has the rank of the first hit in it."""
+        discounts = 1 / np.log2(np.arange(DEPTH) + 2)
+        found = index.search_many([query["text"] for query in self.queries], DEPTH)
+        scores = []
+        for query, hits in zip(self.queries, found, strict=True):
+            ranks = set()
+            for target in query["targets"]:
+                inside = [rank for rank, hit in enumerate(hits) if self.is_in(hit.document, target)]
+                ranks.update(inside[:1])
+            scores.append(discounts[sorted(ranks)].sum() / discounts[: len(query["targets"])].sum())
+        return np.array(scores)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from codedsi_jax.cli.terminal import one_line, printable
 from codedsi_jax.corpus.records import Document
-from codedsi_jax.corpus.source.kinds import FUNCTION
+from codedsi_jax.corpus.source.kinds import CODE, FUNCTION, PART, TEXT
 from codedsi_jax.corpus.source.layout import aligned_lines, first_lines, without_doc
 from codedsi_jax.search.index import Index
 from codedsi_jax.search.records import Hit
@@ -74,5 +74,6 @@ def _place(document: Document, index: Index) -> str:
 
 def _excerpt(document: Document) -> str:
     aligned = aligned_lines(document.code, document.kind)
-    lines = [line for line in (without_doc(aligned) if document.docstring else aligned) if line.strip()]
+    is_piece = document.kind in (PART, CODE, TEXT)
+    lines = [line for line in (aligned if is_piece else without_doc(aligned)) if line.strip()]
     return "\n".join("    " + printable(line[:_COLUMNS_SHOWN]) for line in first_lines(lines, _LINES_SHOWN))

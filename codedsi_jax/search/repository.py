@@ -14,17 +14,19 @@ from codedsi_jax.corpus.source import kinds
 from codedsi_jax.index.catalog import Catalog, File, name_parts
 from codedsi_jax.methods.lexical.words import stems
 from codedsi_jax.search.records import Ranking, best_first
-from codedsi_jax.search.sidelines import is_sideline
+from codedsi_jax.search.sidelines import how_far_aside
 
 # What each signal adds, in units of the candidates' range of scores. `experiments.fit_ranking` fits them.
 WEIGHTS = {
-    "name of the file": 0.5,
-    "words of the path": 0.5,
-    "support": 0.3,
-    "named definition": 0.5,
-    "sideline": -1.0,
+    "name of the file": 0.3,
+    "words of the path": 0.22,
+    "support": 0.48,
+    "named definition": 0.18,
+    "sideline": -0.6,
 }
-REPEAT = 0.3  # What a hit loses for the first better hit of its file. Each further one costs less.
+# What a hit loses for the first better hit of its file. Each further one costs less. More finds more files,
+# and fewer of the functions within one.
+REPEAT = 0.45
 
 _SUPPORT_SHARPNESS = 4.0
 _SHORTEST_PREFIX = 4
@@ -58,10 +60,14 @@ def candidates(
     for number, file_number in zip(numbers, file_C, strict=True):
         document = document_of(number)
         file = catalog.files[file_number]
+        if aside := how_far_aside(document, file, words):
+            rows.append([0, 0, 0, 0, aside])  # A test's file is named after the code, and has many hits.
+            continue
         in_name, in_path = _path_matches(file, words)
         is_named = document.kind in kinds.DEFINITIONS and name_parts(document.name or "")[-1] in symbols
+        naming = 1 / len(query.split()) if is_named else 0
         support = support_I[file_number] / support_I.max()
-        rows.append([in_name, in_path, support, is_named, is_sideline(document, file, words)])
+        rows.append([in_name, in_path, support, naming, 0])
     return Candidates(score_C, np.array(rows, float), file_C, unit)
 
 

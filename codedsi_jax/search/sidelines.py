@@ -38,11 +38,13 @@ _COPIES = _sideline(
 _TEST_MODULE = re.compile(r"(^|\.)tests\.")  # As Rust has within a file.
 
 
-def is_sideline(document: Document, file: File, words: frozenset[str]) -> bool:
-    """Whether it is one of these, and the query, of which `words` are the stems, does not ask for it."""
+def how_far_aside(document: Document, file: File, words: frozenset[str]) -> float:
+    """0 for the repository's own code, and for what the query asks for. `words` are the query's stems."""
     found = [each for each in (_TESTS, _EXAMPLES, _PROSE, _COPIES) if each.path.search(file.path or "")]
     if file.is_generated:
         found.append(_COPIES)
     if _TEST_MODULE.search(document.name or ""):
         found.append(_TESTS)
-    return bool(found) and not any(words & each.asked_by for each in found)
+    if not found or any(words & each.asked_by for each in found):
+        return 0
+    return 0.5 if found == [_PROSE] else 1  # Prose is often the only answer.
