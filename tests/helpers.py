@@ -88,6 +88,14 @@ def shell(*arguments, **variables):
     return Result(done.returncode, done.stdout, done.stderr)
 
 
+def compiled_search(query, index, **variables):
+    """The ids that a process of its own finds on the jitted path, which a file of queries takes."""
+    queries = write_rows(index.with_name("one query.jsonl"), [{"id": "q", "text": query}])
+    run = index.with_name("one query.run")
+    shell("search", "--queries", queries, "--run", run, "--index", index, "-k", 10, **variables).ok()
+    return [line.split()[2] for line in run.read_text().splitlines()]
+
+
 def run_cli(*arguments):
     """Runs a command in this process."""
     with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:

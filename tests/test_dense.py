@@ -5,7 +5,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from helpers import DOCUMENTS, ids, shell, use_devices, write_queries
+from helpers import DOCUMENTS, compiled_search, ids, use_devices, write_queries
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -69,13 +69,16 @@ def test_a_dense_index_stands_alone(codebert, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["dense", "hybrid"])
-def test_equal_documents_tie_and_a_second_search_compiles_nothing(codebert, tmp_path, method):
+def test_equal_documents_tie_and_a_second_search_compiles_nothing(cli, codebert, tmp_path, method):
     documents = [Document(f"d{n}", "def f(): pass") for n in range(12)]
     build_index(documents, tmp_path / "index", method=method, overrides={"model": codebert})
     compiled, as_for_users = [], {"JAX_COMPILATION_CACHE_DIR": tmp_path, "JAX_DISABLE_MOST_OPTIMIZATIONS": 0}
     for query in ("pass", "sort the table in place"):
-        hits = shell("search", query, "--index", tmp_path / "index", "--json", **as_for_users).json()
-        assert [hit["id"] for hit in hits] == sorted((each.id for each in documents), reverse=True)[:10]
+        expected = sorted((each.id for each in documents), reverse=True)[:10]
+        assert compiled_search(query, tmp_path / "index", **as_for_users) == expected
+        assert [
+            hit["id"] for hit in cli("search", query, "--index", tmp_path / "index", "--json").json()
+        ] == expected
         compiled.append(set(tmp_path.glob("*-cache")))
     assert compiled[0] == compiled[1] != set()
 

@@ -32,6 +32,7 @@ def repository(cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize("preset", ["bm25", "tfidf", "dense", "hybrid", "dsi", "paper"])
 def test_filters_act_before_the_cut_and_names_come_first(tmp_path, codebert, codet5, preset):
     settings = {"model": codet5 if preset == "paper" else codebert, "train.steps": 0, "search.beams": 2}
+    settings["corpus.unit"] = "functions"
     index = build_index(tree(tmp_path / "repo", FILES), tmp_path / "index", config=preset, overrides=settings)
     query = "retry. job backoff sleep(n) return"
     assert (

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import DOCUMENTS, hub_model, ids, shell, write_queries
+from helpers import DOCUMENTS, compiled_search, hub_model, ids, write_queries
 
 from codedsi_jax import Document, build_index, load_dsi, open_index, update_index
 from codedsi_jax.settings.schema import MINILM
@@ -23,10 +23,8 @@ def test_a_second_search_compiles_nothing(cli, corpus, codebert, tmp_path):
     compiled = []
     for query in ("sort the table", "how to merge the graph in place"):
         cache = tmp_path / "cache"
-        hits = shell(
-            "search", query, "--index", tmp_path / "index", "--json", JAX_COMPILATION_CACHE_DIR=cache
-        )
-        assert [hit["id"] for hit in hits.json()] == ids(open_index(tmp_path / "index").search(query))
+        found = compiled_search(query, tmp_path / "index", JAX_COMPILATION_CACHE_DIR=cache)
+        assert found == ids(open_index(tmp_path / "index").search(query))
         compiled.append(set(cache.glob("*-cache")))
     assert compiled[0] == compiled[1] != set()
 
