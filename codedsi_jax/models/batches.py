@@ -1,6 +1,7 @@
 """Runs a jitted function over many texts, with little padding and few shapes."""
 
 import collections
+import concurrent.futures
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -47,28 +48,44 @@ def map_batches(
     batches: Iterable[Batch],
     advance: Advance = lambda count, note: None,
     beside: Sequence[np.ndarray] = (),
+    at_once: int = 1,
 ) -> Any:
     """Gathers `function(token_BxL, segment_BxL)`, an array or a tuple of them, in the order of the texts.
 
     `beside` has arrays with a row for each text. The function gets a batch's rows of those too.
     """
-    outputs: Any = None
-    running: collections.deque[tuple[np.ndarray, Any]] = collections.deque()
 
-    def collect() -> None:
-        nonlocal outputs
-        number, result = running.popleft()
+    def run(batch: Batch) -> tuple[np.ndarray, Any]:
+        rows = (array[batch.number] for array in beside)
+        return batch.number, function(batch.token_BxL, batch.segment_BxL, *rows)
+
+    outputs: Any = None
+    for number, result in _one_ahead(run, batches) if at_once == 1 else _in_threads(run, batches, at_once):
         if outputs is None:
             outputs = jax.tree.map(lambda x: np.empty((count, *x.shape[number.ndim :]), x.dtype), result)
         is_text = number >= 0
         for output, part in zip(jax.tree.leaves(outputs), jax.tree.leaves(result), strict=True):
             output[number[is_text]] = np.asarray(part)[is_text]
         advance(int(np.count_nonzero(is_text)), "")
-
-    for batch in batches:
-        rows = (array[batch.number] for array in beside)
-        running.append((batch.number, function(batch.token_BxL, batch.segment_BxL, *rows)))
-        if len(running) > 1:  # The device works on one batch while the host reads the one before.
-            collect()
-    collect()
     return outputs
+
+
+def _one_ahead(run: Callable[[Batch], Any], batches: Iterable[Batch]) -> Iterator[Any]:
+    """The device works on one batch while the host reads the one before."""
+    running: collections.deque[Any] = collections.deque()
+    for batch in batches:
+        running.append(run(batch))
+        if len(running) > 1:
+            yield running.popleft()
+    yield from running
+
+
+def _in_threads(run: Callable[[Batch], Any], batches: Iterable[Batch], count: int) -> Iterator[Any]:
+    """For a single CPU device. One program leaves cores idle between its matrix products."""
+    running: collections.deque[concurrent.futures.Future[Any]] = collections.deque()
+    with concurrent.futures.ThreadPoolExecutor(count) as threads:
+        for batch in batches:
+            running.append(threads.submit(lambda own: jax.block_until_ready(run(own)), batch))
+            if len(running) > count:
+                yield running.popleft().result()
+        yield from (each.result() for each in running)

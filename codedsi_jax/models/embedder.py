@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 # In a device's batch. A CPU is fastest while the activations stay in its caches.
 _TOKENS_ON_CPU = 1024
 TOKENS_ON_ACCELERATOR = 32768
+_BATCHES_AT_ONCE_ON_CPU = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,9 @@ class Embedder(Tokenizing):
     ) -> np.ndarray:
         batches = packed(tokens, self._budget(tokens))
         function = functools.partial(self._jitted, skip=self.skip(side), unit=self.conventions.normalize)
-        return map_batches(function, len(tokens), batches, advance)
+        is_one_cpu = is_cpu() and len(self.devices or meshes.devices()) == 1
+        at_once = _BATCHES_AT_ONCE_ON_CPU if is_one_cpu and len(tokens) > 1 else 1
+        return map_batches(function, len(tokens), batches, advance, at_once=at_once)
 
     def _budget(self, tokens: Tokens) -> int:
         """Tokens in a batch. One text gets one row, and a few get little more than they fill."""
