@@ -5,7 +5,7 @@ JAX is imported when it is needed, so that a single search can do without it.
 
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from ml_collections import ConfigDict
 
@@ -13,9 +13,14 @@ from codedsi_jax.corpus.seen import add_seen, read_seen
 
 if TYPE_CHECKING:
     from codedsi_jax.models.embedder import Embedder
+    from codedsi_jax.models.plain_embedder import PlainEmbedder
+
+AnyEmbedder: TypeAlias = "Embedder | PlainEmbedder"
 
 ENCODER = "encoder"
 VECTORS = "vectors.safetensors"  # What it made of the documents, in `dense` and `hybrid`.
+
+_FEW_DOCUMENTS = 32  # NumPy encodes these in less time than JAX takes to start.
 
 
 def store_embedder(embedder: "Embedder", folder: Path) -> None:
@@ -35,3 +40,12 @@ def stored_embedder(folder: Path, config: ConfigDict) -> "Embedder":
     from codedsi_jax.parallel.chips import search_dtype
 
     return load_embedder(str(folder / ENCODER), search_dtype(config))
+
+
+def updating_embedder(folder: Path, config: ConfigDict, count: int) -> AnyEmbedder:
+    """The quickest for `count` new documents."""
+    from codedsi_jax.models.plain_embedder import PlainEmbedder, is_plain
+
+    if count <= _FEW_DOCUMENTS and is_plain(folder / ENCODER):
+        return PlainEmbedder(folder / ENCODER)
+    return stored_embedder(folder, config)

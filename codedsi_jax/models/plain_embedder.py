@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from codedsi_jax.corpus.generated import combined
+from codedsi_jax.corpus.records import Generated
 from codedsi_jax.models.bert.config import MODEL_TYPES
 from codedsi_jax.models.bert.plain import PlainBert
 from codedsi_jax.models.conventions import read_conventions
@@ -12,6 +14,7 @@ from codedsi_jax.models.tokenizer import Tokenizer
 from codedsi_jax.models.tokenizing import Side, Tokenizing
 from codedsi_jax.models.weights.files import read_json
 from codedsi_jax.models.weights.on_disk import OnDisk
+from codedsi_jax.storage import Place
 
 # From the pooled tokens' vectors and their positions, which count from 1.
 _POOLINGS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -39,6 +42,15 @@ class PlainEmbedder(Tokenizing):
     def embed(self, texts: Sequence[str], side: Side) -> np.ndarray:
         tokens = self.tokenize(texts, side)
         return np.stack([self._vector(tokens[number], self.skip(side)) for number in range(len(tokens))])
+
+    def embed_documents(
+        self, texts: Sequence[str], workdir: Place | None = None, rewrites: Generated = ()
+    ) -> np.ndarray:
+        """For so few that there is nothing to resume."""
+        return combined(self.embed(texts, "code"), rewrites, lambda codes: self.embed(codes, "code"))
+
+    def alone(self) -> "PlainEmbedder":
+        return self
 
     def _vector(self, token_L: np.ndarray, skip: int) -> np.ndarray:
         x_LxD = self._backbone(token_L)[skip:]

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -13,6 +14,7 @@ from codedsi_jax.parallel import mesh as meshes
 log = logging.getLogger(__name__)
 
 _FIRST_WITH_BFLOAT16 = 8  # NVIDIA's compute capability, of the A100.
+_LARGE_CORPUS = 2000  # Documents. Fewer are encoded in seconds anyway.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +61,25 @@ def search_dtype(config: ConfigDict, devices: Sequence[Any] | None = None) -> st
     if config.search.dtype == "auto":
         return chip_of(devices).activations("bfloat16")
     return config.search.dtype
+
+
+def corpus_dtype(config: ConfigDict, count: int) -> str:
+    """What `count` documents are encoded in."""
+    is_large = count >= _LARGE_CORPUS
+    if config.search.dtype == "auto" and is_large and meshes.devices()[0].platform == "cpu":
+        description = Path("/proc/cpuinfo")
+        return (
+            "bfloat16"
+            if description.is_file() and gains_from_bfloat16(description.read_text())
+            else "float32"
+        )
+    return search_dtype(config)
+
+
+def gains_from_bfloat16(cpu_description: str) -> bool:
+    """On Intel's CPUs the vector instructions for it are slower than float32's, and only AMX is faster."""
+    words = set(cpu_description.split())
+    return "amx_bf16" in words or {"AuthenticAMD", "avx512_bf16"} <= words
 
 
 @functools.cache

@@ -9,7 +9,13 @@ from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.methods.stored_encoder import VECTORS, copy_embedder, store_embedder, stored_embedder
+from codedsi_jax.methods.stored_encoder import (
+    VECTORS,
+    copy_embedder,
+    store_embedder,
+    stored_embedder,
+    updating_embedder,
+)
 from codedsi_jax.models.settings import encoder_reads
 from codedsi_jax.parallel import hosts
 from codedsi_jax.storage import Place
@@ -26,9 +32,9 @@ def reads(config: ConfigDict) -> list[str]:
 def encode(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place) -> tuple["Embedder", np.ndarray]:
     """The encoder and the documents' vectors, which the leader also writes into `folder`."""
     from codedsi_jax.models.configured import configured_embedder
-    from codedsi_jax.parallel.chips import search_dtype
+    from codedsi_jax.parallel.chips import corpus_dtype
 
-    embedder = configured_embedder(config.model, config, search_dtype(config))
+    embedder = configured_embedder(config.model, config, corpus_dtype(config, len(corpus.documents)))
     vector_NxD = embedder.embed_documents(corpus.code, workdir, corpus.rewrites)
     if hosts.is_leader():
         safetensors.numpy.save_file({"vectors": vector_NxD}, folder / VECTORS)
@@ -47,7 +53,7 @@ def update(
     vector_NxD = _load_vectors(changes.folder)[changes.same_content_N]
     if len(changes.to_encode):
         fresh = corpus.take(changes.to_encode)
-        embedder = stored_embedder(changes.folder, config)
+        embedder = updating_embedder(changes.folder, config, len(changes.to_encode))
         vector_NxD[changes.to_encode] = embedder.embed_documents(fresh.code, workdir, fresh.rewrites)
     safetensors.numpy.save_file({"vectors": vector_NxD}, folder / VECTORS)
     copy_embedder(changes.folder, folder)

@@ -1,29 +1,12 @@
-"""Pseudo-queries from a T5 that describes code, as in DSI-QG (Zhuang et al. 2022)."""
+"""Pseudo-queries that a model wrote: a document's summary, and those of a T5 that describes code."""
 
-import functools
 from collections.abc import Sequence
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.records import Document, Generated
 from codedsi_jax.corpus.shelf import Shelf
-from codedsi_jax.models.batches import by_length, map_batches
-from codedsi_jax.models.resume import in_slices
-from codedsi_jax.models.state import for_inference, jit_method
-from codedsi_jax.models.t5.checkpoint import load_t5
-from codedsi_jax.models.t5.sampling import sample
-from codedsi_jax.models.tokenizer import Tokenizer
-from codedsi_jax.models.weights.files import model_folder
-from codedsi_jax.parallel.chips import search_dtype
-from codedsi_jax.parallel.inference import is_cpu
-from codedsi_jax.parallel.mesh import own_devices
-from codedsi_jax.progress import Advance
 from codedsi_jax.storage import Place
-
-_CODE_LENGTH = 240
-_QUERY_LENGTH = 24
-_TOP_TOKENS = 10
 
 
 def summary_of(document: Document) -> Sequence[str]:
@@ -32,31 +15,17 @@ def summary_of(document: Document) -> Sequence[str]:
 
 def generate_queries(documents: Sequence[Document], config: ConfigDict, workdir: Place) -> Generated:
     """Each document's summary, if it has one, and distinct queries from `config.pseudo.generator`."""
-    settings = config.pseudo
     summaries: Generated
     if isinstance(documents, Shelf):
         summaries = documents.map(summary_of)
     else:
         summaries = [summary_of(document) for document in documents]
-    if not settings.generator or not documents:
+    if not config.pseudo.generator or not documents:
         return summaries
-    folder = model_folder(settings.generator)
-    dtype = search_dtype(config)
-    model = for_inference(load_t5(folder, dtype), dtype)
-    tokenizer = Tokenizer.load(folder, model.config.vocabulary)
-    seeded = jit_method(model, sample, np.uint32(config.seed), devices=own_devices())
-    jitted = functools.partial(seeded, count=settings.generated, length=_QUERY_LENGTH, top=_TOP_TOKENS)
-    rows = (8 if is_cpu() else 128) * len(own_devices())
+    from codedsi_jax.methods.pseudo.t5_writer import t5_queries  # It imports JAX.
 
-    def generate(texts: Sequence[str], advance: Advance) -> np.ndarray:
-        tokens = tokenizer.encode(texts, _CODE_LENGTH)
-        return map_batches(jitted, len(texts), by_length(tokens, rows), advance)
-
-    texts = [settings.generator_prompt + document.code for document in documents]
-    token_NxGxL = in_slices(generate, texts, "generating queries", workdir / "generated")
     queries = []
-    for summary, token_GxL in zip(summaries, token_NxGxL, strict=True):
-        written = [*summary, *tokenizer.decode(token_GxL.tolist())]
-        distinct = dict.fromkeys(text for text in written if text)
+    for summary, written in zip(summaries, t5_queries(documents, config, workdir), strict=True):
+        distinct = dict.fromkeys(text for text in [*summary, *written] if text)
         queries.append(list(distinct))
     return queries

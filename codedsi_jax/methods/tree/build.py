@@ -16,14 +16,17 @@ from codedsi_jax.methods.tree.leaves import as_indexed
 from codedsi_jax.methods.tree.planning import plan_postings
 from codedsi_jax.methods.tree.start import warm_tree
 from codedsi_jax.methods.tree.tree import Tree
-from codedsi_jax.models.configured import configured_embedder
 from codedsi_jax.parallel import hosts
-from codedsi_jax.parallel.chips import search_dtype
 from codedsi_jax.storage import Place
 
 
 def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place) -> dict[str, Any]:
-    embedder = configured_embedder(config.model, config, search_dtype(config), "cosine")
+    # These import JAX, which a small update does without.
+    from codedsi_jax.models.configured import configured_embedder
+    from codedsi_jax.parallel.chips import corpus_dtype
+
+    dtype = corpus_dtype(config, len(corpus.documents))
+    embedder = configured_embedder(config.model, config, dtype, "cosine")
     generated = generate_queries(corpus.documents, config, workdir)
     tree = warm_tree(embedder, as_indexed(corpus.documents, config), generated, config, workdir)
     report: dict[str, Any] = {}

@@ -10,8 +10,8 @@ from codedsi_jax.corpus.records import Document, Generated, real_queries
 from codedsi_jax.corpus.shelf import Shelf
 from codedsi_jax.corpus.validation import has_separate_docstring
 from codedsi_jax.methods.pseudo.wording import Wording
+from codedsi_jax.methods.stored_encoder import AnyEmbedder
 from codedsi_jax.methods.tree.tree import unit
-from codedsi_jax.models.embedder import Embedder
 from codedsi_jax.models.resume import in_slices
 from codedsi_jax.progress import Advance
 from codedsi_jax.storage import Place
@@ -42,7 +42,7 @@ def as_indexed(documents: Shelf[Document], config: ConfigDict) -> Shelf[Document
 
 
 def leaf_vectors(
-    embedder: Embedder,
+    embedder: AnyEmbedder,
     documents: Sequence[Document],
     generated: Generated,
     config: ConfigDict,

@@ -8,10 +8,10 @@ from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.records import Document, Generated
 from codedsi_jax.methods.pseudo.wording import Wording
+from codedsi_jax.methods.stored_encoder import AnyEmbedder
 from codedsi_jax.methods.tree.growth import cluster
 from codedsi_jax.methods.tree.leaves import leaf_vectors
 from codedsi_jax.methods.tree.tree import Tree
-from codedsi_jax.models.embedder import Embedder
 from codedsi_jax.models.resume import kept
 from codedsi_jax.storage import Place
 
@@ -19,7 +19,7 @@ PROBES = 128
 
 
 def warm_tree(
-    embedder: Embedder,
+    embedder: AnyEmbedder,
     documents: Sequence[Document],
     generated: Generated,
     config: ConfigDict,
@@ -30,7 +30,7 @@ def warm_tree(
     return Tree.over(docids, leaf_NxD, probes(embedder, documents))
 
 
-def probes(embedder: Embedder, documents: Sequence[Document]) -> np.ndarray:
+def probes(embedder: AnyEmbedder, documents: Sequence[Document]) -> np.ndarray:
     """The vectors [U, D] of some made-up queries, from documents spread evenly over the corpus."""
     sample = documents[:: math.ceil(len(documents) / PROBES)]
     queries = [Wording.of(document).title or document.code[:100] for document in sample]

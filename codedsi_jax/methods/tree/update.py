@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.methods.pseudo.writer import generate_queries
-from codedsi_jax.methods.stored_encoder import copy_embedder, stored_embedder
+from codedsi_jax.methods.stored_encoder import copy_embedder, updating_embedder
 from codedsi_jax.methods.tree.build import save
 from codedsi_jax.methods.tree.growth import insert, repair
 from codedsi_jax.methods.tree.leaves import as_indexed, leaf_vectors
@@ -38,7 +38,7 @@ def updated_tree(corpus: Corpus, config: ConfigDict, workdir: Place, changes: Ch
     probe_UxD = old.probe_UxD
     fresh = list(as_indexed(corpus.documents, config).take(changes.to_encode))
     if fresh:
-        embedder = stored_embedder(changes.folder, config)
+        embedder = updating_embedder(changes.folder, config, len(fresh))
         generated = generate_queries(fresh, config, workdir)
         leaf_NxD[changes.to_encode] = leaf_vectors(embedder, fresh, generated, config, workdir)
         if len(probe_UxD) < PROBES // 2:
