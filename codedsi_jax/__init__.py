@@ -18,6 +18,7 @@ _MODULES = {
     "build_index": "api.indexes",
     "cssim": "generation.cssim",
     "evaluate": "evaluation.scoring",
+    "index_vectors": "api.indexes",
     "load_config": "settings.load",
     "open_index": "search.index",
     "read_corpus": "corpus.documents",
@@ -35,6 +36,7 @@ _MODULES = {
     "info_nce": "contrastive.losses",
     "load_dsi": "api.dsi",
     "load_encoder": "api.encoders",
+    "mteb_model": "evaluation.mteb",
     "multi_view_info_nce": "contrastive.losses",
     "soft_weights": "contrastive.losses",
     "train_encoder": "api.encoders",
@@ -67,6 +69,7 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from codedsi_jax.api.extend import register_method as register_method
     from codedsi_jax.api.extend import register_stage as register_stage
     from codedsi_jax.api.indexes import build_index as build_index
+    from codedsi_jax.api.indexes import index_vectors as index_vectors
     from codedsi_jax.api.indexes import update_index as update_index
     from codedsi_jax.api.tries import build_trie as build_trie
     from codedsi_jax.contrastive.augment import Augmentation as Augmentation
@@ -83,6 +86,7 @@ if TYPE_CHECKING:  # The same names, for type checkers and editors.
     from codedsi_jax.decoding.trie import Trie as Trie
     from codedsi_jax.errors import InputError as InputError
     from codedsi_jax.errors import TrainingError as TrainingError
+    from codedsi_jax.evaluation.mteb import mteb_model as mteb_model
     from codedsi_jax.evaluation.scoring import evaluate as evaluate
     from codedsi_jax.generation.cssim import StyleSimilarity as StyleSimilarity
     from codedsi_jax.generation.cssim import cssim as cssim

@@ -6,6 +6,7 @@ import numpy as np
 
 _RESAMPLES = 2000
 _FLIPS = 10_000
+LEAST_P = 1 / (1 + _FLIPS)
 
 
 def interval(values: Sequence[float] | np.ndarray) -> list[float]:

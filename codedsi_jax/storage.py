@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 else:
     Place = Path
 
+DRAFT = ".codedsi-draft"  # Ends the name of what is being written or removed.
+
 
 def place(name: str | os.PathLike[str]) -> Place:
     """`pathlib` would turn `gs://` into `gs:/`."""
@@ -51,15 +53,34 @@ def write(path: Place, data: bytes) -> None:
 @contextlib.contextmanager
 def writing(path: Place) -> Iterator[IO[bytes]]:
     """A reader finds the old content or the new, whole. A bucket promises that by itself."""
-    if is_bucket(path):
+    if is_bucket(path) or _is_stream(Path(path)):
         with path.open("wb") as file:
             yield file
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = Path(path).with_name(f".{path.name}")
-    with draft.open("wb") as file:
-        yield file
-    move(draft, path)
+    target = Path(path).resolve()
+    draft = _draft_of(target)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            yield file
+        move(draft, target)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        if isinstance(error, OSError) and error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as `/dev/stdout`, which cannot be replaced."""
+    is_open_file = path.parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")
+    return is_open_file or path.is_fifo() or path.is_char_device()
+
+
+def _draft_of(path: Path) -> Path:
+    """The name is fixed, so that what a killed process left is taken over by the next."""
+    return path.with_name(f".{path.name[:200]}{DRAFT}")
 
 
 def move(source: Path, target: Place) -> None:
@@ -90,11 +111,17 @@ def files(folder: Place) -> Iterator[str]:
 
 
 def remove(folder: Place) -> None:
+    """A local folder is first renamed, so that no half of it is ever taken for the whole."""
+    if is_bucket(folder):
+        with contextlib.suppress(FileNotFoundError):
+            folder.rmtree()  # type: ignore[union-attr]
+        return
+    path = Path(folder)
+    doomed = path if path.name.endswith(DRAFT) else _draft_of(path)
     with contextlib.suppress(FileNotFoundError):
-        if isinstance(folder, Path):
-            shutil.rmtree(folder)
-        else:
-            folder.rmtree()
+        shutil.rmtree(doomed)
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(path.rename(doomed))
 
 
 def local(folder: Place, names: list[str] | None = None) -> Path:
@@ -116,16 +143,22 @@ def cache_folder() -> Path:
 
 def write_folder(target: Place, write_into: Callable[[Path], None]) -> None:
     """A local folder appears whole. In a bucket `config.json` comes last, so no model loads before that."""
-    beside = None  # A draft on the same file system can be renamed into place.
-    if not is_bucket(target):
-        beside = target.parent
-        beside.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".codedsi-", dir=beside) as name:
-        draft = Path(name, "draft")
-        write_into(draft)
-        remove(target)
-        if not is_bucket(target):
-            draft.replace(target)
-            return
-        for file in sorted(files(draft), key=lambda file: file == "config.json"):
-            copy(draft / file, target / file)
+    if is_bucket(target):
+        with tempfile.TemporaryDirectory(prefix="codedsi-") as name:
+            draft = Path(name, "draft")
+            write_into(draft)
+            remove(target)
+            for file in sorted(files(draft), key=lambda file: file == "config.json"):
+                copy(draft / file, target / file)
+        return
+    path = Path(target).resolve()
+    scratch = _draft_of(path)
+    remove(scratch)
+    try:
+        scratch.mkdir(parents=True)
+        write_into(scratch / "new")
+        if path.exists():
+            path.rename(scratch / "old")
+        (scratch / "new").rename(path)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -50,6 +50,26 @@ TINY_LLAMA = TINY_BERT | {"num_hidden_layers": 2, "num_key_value_heads": 2, "max
 
 
 needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@contextlib.contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"),
+            args=_QUIET,
+            ignore_default_args=["--disable-back-forward-cache"],
+        )
 
 
 @dataclasses.dataclass

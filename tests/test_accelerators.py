@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import types
+import unittest.mock
 
 import jax
 import jax.numpy as jnp
@@ -58,7 +59,9 @@ def as_chip(monkeypatch, chip):
     monkeypatch.setattr(chips, "chip_of", lambda devices=None: chip)
 
 
-def attended(chip, length, *, keys=None, groups=2, width=8, biased=False, causal=False, drop=None, rows=2):
+def attended(
+    chip, length, *, keys=None, groups=2, width=8, biased=False, causal=False, drop=None, rows=2, reach=None
+):
     """The result and the gradients, for packed rows with padding. Only the CPU's are in float32."""
     rng, keys = np.random.default_rng(0), keys or length
     shapes = [(rows, 2, length, width), *[(rows, groups, keys, width)] * 2, (2, length, keys)]
@@ -69,7 +72,7 @@ def attended(chip, length, *, keys=None, groups=2, width=8, biased=False, causal
         return np.stack([(1 + np.arange(count) * (3 + row) // count) % (3 + row) for row in range(rows)])
 
     def loss(query, key, value, bias):
-        options = {"bias_HxLxS": bias if biased else None, "is_causal": causal}
+        options = {"bias_HxLxS": bias if biased else None, "is_causal": causal, "reach": reach}
         attend = within_segments(chip, segments(length), segments(keys), drop or Dropout(), **options)
         mixed = attend(*(each.astype(chip.activations("bfloat16")) for each in (query, key, value)), 0.5)
         return jnp.sum(mixed * weight), mixed.astype(jnp.float32)
@@ -90,6 +93,8 @@ USES = {
     "T5's encoder": {"biased": True},
     "T5's decoder": {"biased": True, "causal": True},
     "Llama": {"groups": 1, "causal": True},
+    "a window": {"reach": 5},
+    "a causal window": {"reach": 5, "causal": True, "groups": 1},
 }
 
 
@@ -105,6 +110,49 @@ def test_the_tpus_kernel_equals_plain_attention(monkeypatch, use):
     assert "pallas_call" in str(jax.make_jaxpr(functools.partial(attended, TPU, 300, rows=1, **USES[use]))())
     with pallas.force_tpu_interpret_mode():
         assert_as_plain(TPU, 300, rows=1, **USES[use])  # Three blocks each way, the last with padding.
+
+
+@pytest.mark.parametrize(
+    ("chip", "use"), [(CPU, "Llama"), (CPU, "a window"), (GPU, "BERT"), (GPU, "a causal window")], ids=str
+)
+def test_a_long_row_in_blocks_equals_the_whole(cudnn, monkeypatch, chip, use):
+    expected = attended(CPU, 50, **USES[use])
+    monkeypatch.setattr("codedsi_jax.models.attention._LONGEST_WHOLE_ROW", 16)
+    monkeypatch.setattr("codedsi_jax.models.blocks._BLOCK", 16)
+    for found, wanted in zip(attended(chip, 50, **USES[use]), expected, strict=True):
+        assert_close(found, wanted, 0.02 if chip is GPU else 1e-5)
+    assert bool(cudnn) == (chip is GPU)
+
+
+@pytest.mark.parametrize("chip", [CPU, GPU, TPU], ids=str)
+def test_no_array_of_a_long_row_is_square(cudnn, chip):
+    def is_square(length):
+        def loss(x, segment):
+            return within_segments(chip, segment, segment)(x, x, x, 0.5).astype(jnp.float32).sum()
+
+        shapes = (
+            jax.ShapeDtypeStruct((1, 2, length, 64), "bfloat16"),
+            jax.ShapeDtypeStruct((1, length), "int32"),
+        )
+        return f"{length},{length}]" in str(jax.make_jaxpr(jax.grad(loss))(*shapes))
+
+    assert (is_square(256), is_square(8192)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("description", "gains"),
+    [
+        ("GenuineIntel avx512_bf16", False),
+        ("GenuineIntel amx_bf16", True),
+        ("AuthenticAMD avx512_bf16", True),
+    ],
+)
+def test_a_large_corpus_is_encoded_in_bfloat16_where_that_pays(monkeypatch, description, gains):
+    as_chip(monkeypatch, CPU)
+    monkeypatch.setattr(chips, "Path", lambda _: unittest.mock.Mock(read_text=lambda: description))
+    assert chips.corpus_dtype(load_config(), 5000) == ("bfloat16" if gains else "float32")
+    assert chips.corpus_dtype(load_config(), 50) == "float32"
+    assert chips.corpus_dtype(load_config("tree", {"search.dtype": "float32"}), 5000) == "float32"
 
 
 def test_short_rows_need_no_kernel_on_a_tpu(caplog):

@@ -16,6 +16,7 @@ def test_every_text_reaches_the_function_whole(lengths, budget):
         return np.stack([(token * (segment == place + 1)).sum(1) for place in range(TEXTS_PER_ROW)], axis=1)
 
     assert map_batches(sums, len(lengths), packed(tokens, budget)).tolist() == expected
+    assert map_batches(sums, len(lengths), packed(tokens, budget), at_once=2).tolist() == expected
     assert map_batches(sums, len(lengths), by_length(tokens, 7))[:, 0].tolist() == expected
 
 

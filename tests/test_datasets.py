@@ -1,14 +1,22 @@
 import gzip
 import json
+import math
 
+import pyarrow.parquet
 import pytest
 from helpers import shared_data, tree
 
-from codedsi_jax import InputError, build_index, evaluate, read_corpus, read_queries
+from codedsi_jax import Document, InputError, build_index, evaluate, load_config, read_corpus, read_queries
+from codedsi_jax.corpus.queries import queries_of
 
 
 def lines(*rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def write_parquet(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
 
 
 def function(name, **fields):
@@ -106,13 +114,12 @@ def test_beir_and_coir_folders(tmp_path, is_parquet):
         [{"_id": "q1", "text": "one"}, {"_id": "q2", "text": "two"}],
     )
     if is_parquet:
-        pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
         judged = {
             name: [{"query_id": query, "corpus_id": "d1", "score": 2}]
             for name, query in (("test", "q1"), ("train", "q2"))
         }
         for name, rows in ({"corpus": corpus, "queries": queries} | judged).items():
-            parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / f"{name}-00000-of-00001.parquet")
+            write_parquet(tmp_path / f"{name}-00000-of-00001.parquet", rows)
     else:
         judged = {
             f"qrels/{name}.tsv": f"query-id\tcorpus-id\tscore\n{query}\td1\t2\n"
@@ -140,3 +147,77 @@ def test_a_bad_data_set_is_refused(tmp_path, source, cause):
     tree(tmp_path, {"conala-test.json": '[\n{"intent": ', "mbpp.jsonl": '[{"task_id": 12, "text": "x"}]'})
     with pytest.raises(InputError, match=cause):
         read_corpus(source.format(tmp_path))
+
+
+def on_hub(name):
+    return {
+        "func_name": name,
+        "func_code_url": "u/min.js#L1",
+        "func_code_string": f"function {name}(){{}}",
+        "func_code_tokens": ["function", name, "(", ")"],
+        "func_documentation_string": f"Does {name}.",
+        "func_documentation_tokens": ["Does", name, "."],
+        "language": "javascript",
+    }
+
+
+@pytest.mark.parametrize("kind", ["codesearchnet", "hf"])
+def test_the_hubs_codesearchnet_with_two_functions_on_one_line(tmp_path, kind):
+    write_parquet(tmp_path / "set/javascript/validation-00000-of-00001.parquet", list(map(on_hub, "aba")))
+    files = "[{split: validation, path: javascript/validation-*}]"
+    tree(tmp_path, {"set/README.md": f"---\nconfigs: [{{config_name: js, data_files: {files}}}]\n---"})
+    source = f"hf:{tmp_path}/set:js@valid" if kind == "hf" else f"codesearchnet:{tmp_path}/set@valid"
+    code = {each.id: each.code for each in read_corpus(source)}
+    answers = {each.text: code[each.relevant[0]] for each in read_queries(source)}
+    assert answers == {"Does a.": "function a(){}", "Does b.": "function b(){}"}
+    as_tokens = {"corpus.tokens": True}
+    index = build_index(source, tmp_path / "i", method="bm25", overrides=as_tokens)
+    assert {each.code for each in index} == {"function a ( )", "function b ( )"}
+    assert queries_of(source, None, load_config("bm25", as_tokens))[0].text == "Does a ."
+
+
+def test_a_hub_set_in_mtebs_layout_with_its_flaws(cli, tmp_path):
+    texts = {"q1": "sort", "d1": "sort it", "d2": "", "d3": "other"}
+    subsets = {
+        "corpus": ("corpus", [{"_id": name, "title": "", "text": text} for name, text in texts.items()]),
+        "queries": ("queries", [{"_id": "q1", "text": "sort"}]),
+        "default": ("test", [{"query-id": "q1", "corpus-id": name, "score": 1} for name in ("d1", "d2")]),
+    }
+    configs = []
+    for name, (split, rows) in subsets.items():
+        write_parquet(tmp_path / "set" / f"{name}.parquet", rows)
+        configs.append({"config_name": name, "data_files": [{"split": split, "path": f"{name}.parquet"}]})
+    tree(tmp_path, {"set/README.md": f"---\nconfigs: {configs}\n---"})
+    source = f"hf:{tmp_path}/set"
+    assert "1 documents are empty" in cli("index", source, "--out", tmp_path / "i", "--method=bm25").ok().err
+    command = "evaluate", "--index", tmp_path / "i", "--queries", source, "--json"
+    result = cli(*command)
+    assert "1 judged documents are not in the index" in result.err
+    assert [result.json()[name] for name in ("absent_documents", "mrr", "recall@10")] == [1, 0.5, 0.5]
+    assert cli(*command, "--ignore-identical-ids").json()["mrr"] == 1
+    cli("evaluate", "--index", tmp_path / "i", "--queries", f"{source}@dev").refused("no split 'dev'")
+
+
+def test_advtest_hides_the_true_name(tmp_path):
+    row = function(
+        "secret", function_tokens=["def", "Func", "(", ")"], docstring_tokens=["Does", "it"], idx=7
+    )
+    source = f"advtest:{tree(tmp_path, {'test.jsonl': lines(row)})}"
+    assert read_corpus(source) == [Document("u/secret", "def Func ( )", language="python")]
+    assert [(each.text, each.relevant) for each in read_queries(source)] == [("Does it", ("u/secret",))]
+
+
+def test_the_challenges_own_ndcg(tmp_path):
+    """The hits are x, a, b. Only a and b are judged, and so is z, which the pool lacks."""
+    codes = {"x": "sort sort sort", "a": "sort sort it", "b": "sort it now"}
+    rows = [function(name, code=code) for name, code in codes.items()]
+    rows.append(function("go", code="sort", language="go"))
+    grades = ["Ruby,sort,u/a,1", "Ruby,sort,u/a,2", "Ruby,sort,u/b,3", "Ruby,sort,u/z,1", "Ruby,it,u/a,0"]
+    table = "\n".join(["Language,Query,GitHubUrl,Relevance", *grades, "Java,sort,u/y,3"])
+    tree(tmp_path, {"test.jsonl": lines(*rows), "annotationStore.csv": table})
+    source = f"codesearchnet:{tmp_path}@challenge"
+    result = evaluate(build_index(source, tmp_path / "i", method="bm25"), read_queries(source))
+    of_a = 2**1.5 - 1
+    ideal = 7 + of_a / math.log2(3) + 1 / 2
+    expected = {"within": (of_a + 7 / math.log2(3)) / ideal, "all": (of_a / math.log2(3) + 7 / 2) / ideal}
+    assert result["challenge_ndcg"] == {"ruby": pytest.approx(expected | {"queries": 1})}

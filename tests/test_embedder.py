@@ -7,15 +7,17 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import TEXTS, TINY_BERT, assert_close, hub_model
+from helpers import DOCUMENTS, TEXTS, TINY_BERT, assert_close, hub_model, ids
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 from benchmarks.common.random_models import write_codebert
-from codedsi_jax import InputError
+from codedsi_jax import InputError, build_index, load_config
+from codedsi_jax.models.configured import embedder_to_train
 from codedsi_jax.models.embedder import load_embedder
 from codedsi_jax.models.encoder import normalize
 from codedsi_jax.models.export import export_embedder
+from codedsi_jax.models.plain_embedder import PlainEmbedder
 
 INPUTS = [TEXTS[0], " Sort the Table\n", "value = clean(value)\n" * 80]
 
@@ -87,6 +89,35 @@ def test_codebert_uses_its_pooler(codebert, tmp_path):
         assert_close(embedder.embed(TEXTS[:3], "code"), expected)
 
 
+def test_a_bert_with_no_pooler_gets_a_new_one_only_to_train(codebert, tmp_path):
+    folder = shutil.copytree(codebert, tmp_path / "graphcodebert-base")
+    weights = torch.load(folder / "pytorch_model.bin")
+    torch.save({k: v for k, v in weights.items() if "pooler" not in k}, folder / "pytorch_model.bin")
+    assert load_embedder(str(folder)).conventions.pooling == ("mean",)
+    first, again, other = (
+        load_embedder(str(folder), pooler_seed=seed).encoder.dense[0] for seed in (1, 1, 2)
+    )
+    assert np.array_equal(first.linear.kernel[...], again.linear.kernel[...])
+    assert not np.array_equal(first.linear.kernel[...], other.linear.kernel[...])
+    config = load_config("configs/contrastive/graphcodebert.py", {"model": folder})
+    check_export(embedder_to_train(load_config(config, {"train.dtype": "float32"})), tmp_path / "exported")
+
+
+def test_static_embeddings(codebert, tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(codebert).backend_tokenizer
+    table = np.random.default_rng(0).standard_normal((384, 8), np.float32)
+    model = SentenceTransformer(modules=[modules.StaticEmbedding(tokenizer, table), modules.Normalize()])
+    model.save(str(tmp_path / "saved"), create_model_card=False)
+    embedder = load_embedder(str(tmp_path / "saved"))
+    check_folder(embedder, tmp_path / "saved")
+    check_export(embedder, tmp_path / "exported")
+    assert_close(PlainEmbedder(tmp_path / "exported").embed(INPUTS, "code"), embedder.embed(INPUTS, "code"))
+    index = build_index(
+        DOCUMENTS[:6], tmp_path / "i", method="dense", overrides={"model": tmp_path / "saved"}
+    )
+    assert ids(index.search(DOCUMENTS[3].code, 1)) == [DOCUMENTS[3].id]
+
+
 def test_unixcoder_gets_its_prefix(tmp_path):
     model = write_codebert(tmp_path / "any", TEXTS, extra_tokens=["<encoder-only>"], **TINY_BERT)
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "any")
@@ -110,8 +141,8 @@ def test_lengths_are_enforced_and_cuts_counted(codebert, caplog):
 
 def test_unsupported_models_are_refused(codebert, codet5, tmp_path):
     folder = shutil.copytree(codebert, tmp_path / "model")
-    (folder / "modules.json").write_text(json.dumps([{"path": "", "type": "a.StaticEmbedding"}]))
-    with pytest.raises(InputError, match="the modules are StaticEmbedding"):
+    (folder / "modules.json").write_text(json.dumps([{"path": "", "type": "a.Router"}]))
+    with pytest.raises(InputError, match="the modules are Router"):
         load_embedder(str(folder))
     (folder / "config.json").write_text('{"model_type": "gpt2"}')
     with pytest.raises(InputError, match="model_type is 'gpt2'"):

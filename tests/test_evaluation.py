@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codedsi_jax import Document, InputError, Query, build_index, evaluate
+from codedsi_jax.corpus.runs import read_run
 from codedsi_jax.evaluation.metrics import measure
 from codedsi_jax.significance import holm, interval, paired_p_value
 
@@ -160,7 +161,10 @@ def test_intervals_and_tests_match_scipy():
         ({"q": '{"id": "q", "text": "a"}\n' * 3}, ("q:2", "duplicate id", "2 bad")),
         ({"q": '{"id": "q", "text": " "}\n{"id": "r", "text": ""}'}, ("q:1", "empty", "2 bad")),
         ({"run": "q Q0 a 1 2.0 t\nq Q0 b 2\nq Q0 c 3 nan t"}, ("run:2", "expected", "2 bad")),
-        ({"run": "q Q0 a 1 2.0\nq Q0 b 2 1.0 t"}, ("run:1", "expected", "1 bad")),
+        ({"run": "q Q0 a 1 2.0\nq Q0 b 2 1.0 t"}, ("run:2", "expected", "1 bad")),
+        ({"run": "q Q0 7 1 2.0 t"}, ("none of its documents", "'7'", "'parse_json'")),
+        ({"run": "q parse_json 0.9\nq b 0.5"}, ("third column", "for scores")),
+        ({"run": "My run"}, ("no line is",)),
         ({"run": "q Q0 a 1 2 t\nq Q0 a 2 1 t"}, ("run:2", "twice")),
     ],
 )
@@ -173,6 +177,15 @@ def test_bad_input_gives_the_count_and_the_first_place(cli, tmp_path, monkeypatc
     )
     build_index(DOCUMENTS, "i", method="bm25")
     cli("compare", "i", "run", "--queries", "q", "--qrels", "qrels").refused(*causes)
+
+
+@pytest.mark.parametrize(
+    "run", ["q\tb\t2\nq\ta\t1", "My run 2\nq Q0 b 1 0.5\nq Q0 a 2 0.9", "qid,pid,rank\nq,a,1\nq,b,2"]
+)
+def test_runs_with_three_or_five_columns(tmp_path, run):
+    assert {query: list(own) for query, own in read_run(tree(tmp_path, {"run": run}) / "run").items()} == {
+        "q": ["a", "b"]
+    }
 
 
 def test_compare_keeps_users_text_as_text(cli, tmp_path, monkeypatch):
@@ -198,12 +211,8 @@ def test_compare_keeps_users_text_as_text(cli, tmp_path, monkeypatch):
     assert r"| =a\_b\|\<i\>\&% |" in cli(*arguments).ok().out
     assert r"=a\_b\textbar{}\textless{}i\textgreater{}\&\% & " in cli(*arguments, "--format=latex").ok().out
     page = (tmp_path / "report.html").read_text()
-    assert (page.count("&lt;script&gt;"), "<script" in page, "<i>" in page, "://" in page) == (
-        20,
-        False,
-        False,
-        False,
-    )
+    assert (page.count("&lt;script&gt;"), page.count("<script")) == (24, 1)
+    assert "<i>" not in page and "://" not in page
     cli(*arguments, "--html=q").refused("overwrite")
 
 

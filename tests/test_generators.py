@@ -106,6 +106,37 @@ def test_cut_off_replies_and_log_probabilities(logprobs):
     ]
 
 
+def test_tokens_that_lost_their_spaces_are_counted_right():
+    tokens = ["a", "=", "b", "\n", "  ", "c", "\nd", "e"]
+    logprobs = {"tokens": tokens, "token_logprobs": [-1] * 6 + [-9] * 2}
+    with fake_server(lambda _: {"text": "a = b\n    c\nd e", "logprobs": logprobs}) as fake:
+        sampling = dataclasses.replace(SAMPLING, stop=("\nd",), needs_logprobs=True)
+        assert generate([Request("x")], sampling, server=fake.url)[0].logprobs == (-1,) * 6
+
+
+def test_a_reasoning_model_gets_the_options_that_it_takes(caplog):
+    def answer(body):
+        refused = [name for name in ("max_tokens", "top_p") if name in body]
+        return (400, f"Unsupported parameter: '{refused[0]}' is not supported") if refused else "fine"
+
+    with fake_server(answer) as fake:
+        found = generate([Request("a"), Request("b")], server=fake.url, batch_size=1)
+    assert [each.text for each in found] == ["fine"] * 2
+    limits = [each.get("max_completion_tokens") for each in fake.bodies]
+    assert limits == [None, *[SAMPLING.most_tokens] * 3]
+    assert "takes no top_p" in caplog.text
+
+
+def test_gift_refuses_a_server_without_log_probabilities_at_once(cli, tmp_path):
+    seeds = tmp_path / "seeds.jsonl"
+    seeds.write_text(json.dumps({"task_id": 7, "text": "Do.", "code": "def f(): 1", "test_list": ["f()"]}))
+    arguments = ["gift", "run", "--workdir", tmp_path / "run", "--run-generated-code", "--no-sandbox"]
+    with fake_server(lambda _: "text") as fake:
+        result = cli(*arguments, fake.flag, "--config.gift.teacher=any", f"--config.gift.seeds={seeds}")
+    assert (result.status, len(fake.bodies), (tmp_path / "run").exists()) == (2, 1, False)
+    assert "log-probabilities, which GiFT needs" in result.err
+
+
 def test_a_failing_server_keeps_the_cache_and_the_key_to_itself(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     refused, requests = {"c"}, [Request(each) for each in "abc"]

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import TEXTS, TINY_LLAMA, assert_close, hub_model, use_devices
+from helpers import DOCUMENTS, TEXTS, TINY_LLAMA, assert_close, hub_model, use_devices
 
 from benchmarks.common.random_models import write_llama
 from codedsi_jax import InputError, load_config
 from codedsi_jax.generation.dialect import Dialect
+from codedsi_jax.methods.pseudo.writer import generate_queries
 from codedsi_jax.models.llama import sampling as llama_sampling
-from codedsi_jax.models.llama.checkpoint import llama_config, load_llama
+from codedsi_jax.models.llama.checkpoint import export_llama, llama_config, load_llama
 from codedsi_jax.models.llama.sampling import Job, Sampler, draw
 from codedsi_jax.models.state import jit_method, named_arrays
 from codedsi_jax.parallel.mesh import make_mesh
@@ -49,6 +50,7 @@ def edit_config(folder, **changes):
             "tie_word_embeddings": True,
         },
         {"rope_parameters": {"rope_type": "linear", "rope_theta": 1e5, "factor": 4.0}, "head_dim": 16},
+        {"model_type": "qwen2", "tie_word_embeddings": True},
     ],
 )
 def test_packed_logits_match_pytorch_at_late_positions(tmp_path, options):
@@ -128,6 +130,26 @@ def test_cached_sampling_matches_whole_passes(llama):
     assert (
         greedy.tokens == reference_logits(llama, [*JOBS[3].prompt, *greedy.tokens]).argmax(-1)[2:-1].tolist()
     )
+
+
+def test_qwen3_samples_as_pytorch_does_and_exports(tmp_path):
+    write_llama(tmp_path / "qwen", TEXTS, "qwen3", **TINY_LLAMA, head_dim=16)
+    (sample,), _ = sampled(tmp_path / "qwen", JOBS[3:4], 4)
+    export_llama(load_llama(tmp_path / "qwen"), tmp_path / "qwen", tmp_path / "out")
+    logit_LxV = reference_logits(tmp_path / "out", [*JOBS[3].prompt, *sample.tokens])[2:]
+    assert_close(sample.logprobs, logit_LxV.log_softmax(-1)[range(JOBS[3].most), sample.tokens])
+    edit_config(
+        tmp_path / "out", use_sliding_window=True, sliding_window=4, layer_types=None, max_window_layers=0
+    )
+    with pytest.raises(InputError, match="use_sliding_window"):
+        load_llama(tmp_path / "out")
+
+
+def test_a_chat_model_writes_pseudo_queries(llama, tmp_path):
+    config = load_config("tree", {"pseudo.generator": llama, "pseudo.generated": 2})
+    written = generate_queries(DOCUMENTS[:2], config, tmp_path)
+    assert len({text for texts in written for text in texts}) == 4
+    assert generate_queries(DOCUMENTS[1:2], config, tmp_path) == written[1:]
 
 
 def test_a_sample_depends_on_neither_its_batch_nor_the_mesh(llama):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import transformers
-from helpers import DOCUMENTS, TINY_BERT, assert_close, environment, ids
+from helpers import DOCUMENTS, TINY_BERT, assert_close, environment, ids, tree
 
 from codedsi_jax import build_index, open_index
 from codedsi_jax.index import checked, manifest
@@ -82,6 +82,24 @@ def test_a_search_imports_neither_jax_nor_scipy(indexes):
     command = [sys.executable, "-c", program, *indexes.iterdir()]
     printed = subprocess.check_output(command, env=environment(), text=True)
     assert printed.splitlines()[-2:] == ["[0, 0, 0, 0]", "set()"]
+
+
+def test_a_small_update_needs_no_jax_and_gives_the_same_scores(codebert, tmp_path):
+    app = tree(tmp_path / "app", {f"{each.id}.py": each.code for each in DOCUMENTS[:4]})
+    folders = [tmp_path / "tree", tmp_path / "dense"]
+    for folder in folders:
+        build_index(app, folder, method=folder.name, overrides={"model": codebert})
+    tree(app, {"new.py": DOCUMENTS[9].code})
+    program = (
+        "import sys\nfrom codedsi_jax.cli.main import main\n"
+        "statuses = [main(['search', 'a b', '--fresh', '--index', each]) for each in sys.argv[1:]]\n"
+        "print(statuses, 'jax' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, *folders], env=environment(), text=True)
+    assert printed.splitlines()[-1] == "[0, 0] False"
+    rebuilt = build_index(app, tmp_path / "rebuilt", method="dense", overrides={"model": codebert})
+    found, expected = (each.search("sort") for each in (open_index(folders[1]), rebuilt))
+    assert [hit.score for hit in found] == pytest.approx([hit.score for hit in expected], abs=1e-4)
 
 
 def test_an_encoder_of_another_family_takes_the_jitted_path(cli, codet5, tmp_path):

@@ -1,16 +1,15 @@
 """The search page, in Chromium."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
-from helpers import command, environment, tree
-from playwright.sync_api import expect, sync_playwright
+from helpers import chromium, command, environment, needs_chromium, tree
+from playwright.sync_api import expect
 
 from codedsi_jax import build_index
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+pytestmark = needs_chromium
 
 MARKUP = (
     "</pre></title>\"><img src=x onerror=\"document.title='run'\"><script>document.title='run'<\\/script>"
@@ -21,12 +20,6 @@ FILES = {
     "lib/wait.go": "package lib\n\nfunc Retry() {}\n",
     '<img src=x>".py': f"def hostile(): '''{MARKUP}'''",
 }
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 
 
 @pytest.fixture(scope="module")
@@ -41,14 +34,9 @@ def page(root):
     arguments = command("serve", "--index", root / ".codedsi", "--port=0")
     with (
         subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=environment()) as server,
-        sync_playwright() as playwright,
+        chromium() as browser,
     ):
         try:
-            browser = playwright.chromium.launch(
-                executable_path=shutil.which("chromium"),
-                args=QUIET,
-                ignore_default_args=["--disable-back-forward-cache"],
-            )
             address = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
             expect.set_options(timeout=30_000)
             yield browser.new_page(base_url=address, permissions=["clipboard-read", "clipboard-write"])

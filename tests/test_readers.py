@@ -1,6 +1,7 @@
 import gzip
 import json
 
+import pyarrow.parquet
 import pytest
 from helpers import DOCUMENTS, shared_data, write_corpus, write_rows
 from hypothesis import given
@@ -43,6 +44,25 @@ def test_any_code_survives_a_file(tmp_path_factory, code):
     assert read_corpus(path) == [Document("a", code)]
 
 
+def test_parquet_and_arrays_as_pandas_writes_them(tmp_path):
+    rows = [{"id": "a", "code": "x", "start_line": 3.0}, {"id": "b", "code": "y", "start_line": float("nan")}]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "c.parquet")
+    (tmp_path / "c.json").write_text(json.dumps(rows, indent=1))
+    expected = [Document("a", "x", start_line=3), Document("b", "y", start_line=float("nan"))]
+    assert read_corpus(tmp_path / "c.parquet") == read_corpus(tmp_path / "c.json") == expected
+    assert expected[1].start_line is None
+    with pytest.raises(InputError, match="No such file"):
+        read_corpus(tmp_path / "absent.parquet")
+
+
+def test_a_line_or_a_whole_file_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("codedsi_jax.corpus.rows.MOST_CHARACTERS", 100)
+    for text, cause in ((GOOD + "x" * 101, ":2: the line is over 100"), ("[\n" * 60, "at most 100")):
+        (tmp_path / "c.gz").write_bytes(gzip.compress(text.encode()))
+        with pytest.raises(InputError, match=cause):
+            read_corpus(tmp_path / "c.gz")
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -52,9 +72,12 @@ def test_any_code_survives_a_file(tmp_path_factory, code):
         (GOOD + '{"id": "b"}', "bad.jsonl:2: field 'code' is missing"),
         ('{"code": "x"}', "bad.jsonl:1: field 'id' is missing"),
         ('{"id": "a", "code": 5}', "bad.jsonl:1: field 'code' must be text"),
-        (f"[{GOOD.strip()}]", "bad.jsonl:1: expected one JSON object a line"),
+        (GOOD + "[]", "bad.jsonl:2: expected one JSON object a line"),
+        ("[" + "1" * 5000 + "]", "too many digits"),
+        ('{"id": "a", "code": "x", "end_line": "' + "1" * 5000 + '"}', "must be a line number"),
         (GOOD + '{"id": "\xe9", "code": "x"}', "bad.jsonl:2: not UTF-8"),
     ],
+    ids=lambda value: value[:40],
 )
 def test_a_bad_corpus_is_refused(cli, tmp_path, content, cause):
     (tmp_path / "bad.jsonl").write_text(content, encoding="latin-1")

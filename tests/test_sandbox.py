@@ -7,9 +7,9 @@ import uuid
 from pathlib import Path
 
 import pytest
-from helpers import command, needs_bubblewrap, shared_data, tree, write_rows
+from helpers import command, needs_bubblewrap, shared_data, tree, wait_for, write_rows
 
-from codedsi_jax import load_config
+from codedsi_jax import InputError, load_config
 from codedsi_jax.generation.gift.check import pass_at_k, verdicts
 from codedsi_jax.generation.gift.problems import read_problems
 from codedsi_jax.generation.sandbox import Sandbox
@@ -71,6 +71,9 @@ def test_a_pass_needs_the_tests_to_finish(cli, tmp_path):
         ("if os.fork():\n    time.sleep(0.2)\n    os._exit(0)", "failed"),
         ("while 1: print('x' * 1000)", "output"),
         ("x = bytearray(2**29)", "memory"),
+        ("os.memfd_create('hoard')", "failed"),
+        ("assert ctypes.CDLL(None).shmget(0, 2**20, 0o1600) == -1", "passed"),
+        ("import subprocess\nsubprocess.run(['/usr/bin/env', 'sleep', '0'], check=True)", "passed"),
         ("for n in range(100):\n    open(str(n), 'wb').write(bytes(10**6))", "failed"),
     ],
 )
@@ -106,6 +109,29 @@ def test_limits_are_capped_at_the_hard_ones(tmp_path):
         capture_output=True,
     )
     assert json.loads(done.stdout)["pass@1"] == 0.5
+
+
+def test_a_sample_ends_with_its_checker(tmp_path):
+    name = uuid.uuid4().hex[:15]
+    endless = f"import ctypes, time\ntime.sleep(0.2)\nctypes.CDLL(None).prctl(15, b'{name}')\ntime.sleep(600)"
+    flags = "--run-generated-code", "--no-sandbox", "--config.sandbox.seconds=600"
+    with subprocess.Popen(command(*check(tmp_path, [endless]), *flags)) as checker:
+        wait_for(lambda: named(name), checker)
+        checker.terminate()
+    wait_for(lambda: not named(name))
+
+
+@needs_bubblewrap
+def test_a_fault_of_the_sandbox_is_no_verdict(tmp_path, monkeypatch):
+    real = shutil.which("bwrap")
+    wrapper = tree(tmp_path, {"bwrap": f'#!/bin/sh\n/bin/sleep 1.2\nexec {real} "$@"'}) / "bwrap"
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert sandbox().run(["pass"], 1).verdict == "passed"
+    walls = Sandbox._walls
+    monkeypatch.setattr(Sandbox, "_walls", lambda *given: [*walls(*given), "--remount-ro", "/tmp"])
+    with pytest.raises(InputError, match=r"cannot start.*Read-only"):
+        sandbox()
 
 
 def test_refusals(cli, tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from codedsi_jax.corpus.documents import read_documents
 from codedsi_jax.corpus.records import as_line, as_row, shelve
 from codedsi_jax.corpus.seen import query_key
 from codedsi_jax.corpus.source.extract import extract_functions
-from codedsi_jax.corpus.source.files import read_source
+from codedsi_jax.corpus.source.files import decoded
 from codedsi_jax.corpus.source.languages import PYTHON
 from codedsi_jax.corpus.source.strip import strip
 
@@ -34,7 +34,9 @@ _WHEELS = Path.home() / ".cache" / "codedsi" / "wheels"
 def standard_library(count: int) -> list[Document]:
     """A fixed sample of documented functions of the running Python, without their docstrings."""
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
-    documents = [each for path in files for each in extract_functions(read_source(path), PYTHON, path.name)]
+    documents = [
+        each for path in files for each in extract_functions(decoded(path.read_bytes()), PYTHON, path.name)
+    ]
     return strip(sample(documents, count), docs=True, comments=False)
 
 

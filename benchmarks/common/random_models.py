@@ -1,4 +1,4 @@
-"""Checkpoints with random weights, laid out as CodeT5, CodeBERT or SmolLM2. They need no network."""
+"""Checkpoints with random weights, in the layouts of published models. They need no network."""
 
 import json
 from collections.abc import Iterable
@@ -47,10 +47,51 @@ def write_codebert(
     return _write(folder, transformers.RobertaModel(config), texts, special, zipped)
 
 
-def write_llama(folder: Path, texts: Iterable[str], **size: Any) -> Any:
+def write_encoder(folder: Path, texts: Iterable[str], model_type: str, pooling: str, **size: Any) -> None:
+    """As sentence-transformers saves it. No norm or bias has its first value, which would hide a mistake."""
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules
+
+    torch.manual_seed(0)
+    tokens = dict.fromkeys(
+        ["pad_token_id", "bos_token_id", "cls_token_id", "eos_token_id", "sep_token_id"], 0
+    )
+    model = transformers.AutoModel.from_config(
+        transformers.AutoConfig.for_model(model_type, **tokens, **size)
+    )
+    _disturb(model)
+    model.save_pretrained(folder)
+    bpe = tokenizers.ByteLevelBPETokenizer()
+    bpe.train_from_iterator(
+        texts, size["vocab_size"], special_tokens=["<|pad|>", "<|end|>"], show_progress=False
+    )
+    bpe.post_processor = tokenizers.processors.TemplateProcessing(
+        "$A <|end|>", special_tokens=[("<|end|>", 1)]
+    )
+    bpe.save(str(folder / "tokenizer.json"))
+    options = {"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<|pad|>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(options))
+    parts = [
+        modules.Transformer(str(folder), max_seq_length=256),
+        modules.Pooling(size["hidden_size"], pooling),
+    ]
+    whole = SentenceTransformer(modules=parts, prompts={"query": "find: "}, device="cpu")
+    whole.save(str(folder), create_model_card=False)
+
+
+def _disturb(model: Any) -> None:
+    for parameter in model.parameters():
+        if parameter.ndim == 1:
+            parameter.data += 0.2 * torch.randn_like(parameter)
+
+
+def write_llama(folder: Path, texts: Iterable[str], model_type: str = "llama", **size: Any) -> Any:
     """In SmolLM2's layout, with a chat template."""
     torch.manual_seed(0)
-    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(bos_token_id=0, eos_token_id=1, **size))
+    config = transformers.AutoConfig.for_model(model_type, bos_token_id=0, eos_token_id=1, **size)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    if model_type != "llama":
+        _disturb(model)
     model.save_pretrained(folder)
     bpe = tokenizers.ByteLevelBPETokenizer()
     bpe.train_from_iterator(

@@ -6,6 +6,7 @@ from typing import Any
 
 from codedsi_jax.index.build import Source, write_index
 from codedsi_jax.index.update import write_update
+from codedsi_jax.index.vectors import write_vector_index
 from codedsi_jax.search.index import Index, open_index
 from codedsi_jax.settings.load import ConfigSource, config_for
 from codedsi_jax.storage import place
@@ -26,6 +27,18 @@ def build_index(
     and a finished one is not done again.
     """
     write_index(source, place(out), config_for(method, config, overrides))
+    return open_index(out)
+
+
+def index_vectors(
+    source: Source, vectors: Any, out: str | os.PathLike[str], *, similarity: str = "cosine"
+) -> Index:
+    """Indexes documents by vectors that were made elsewhere, and opens the index.
+
+    `vectors` has a row for each document, in the order that `read_corpus` gives. `similarity` is `cosine`
+    or `dot`. The index has no model, so search it with `Index.search_vectors`.
+    """
+    write_vector_index(source, vectors, place(out), similarity)
     return open_index(out)
 
 

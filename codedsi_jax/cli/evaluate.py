@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from codedsi_jax.cli.hosts import add_hosts
-from codedsi_jax.cli.options import add_config, add_index, add_json, add_queries, check_not_input, index_of
+from codedsi_jax.cli.options import add_config, add_index, add_json, add_queries, index_of
+from codedsi_jax.cli.outputs import RUN, check_output
 from codedsi_jax.cli.searching import Searching, add_gar
 from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.evaluation.metrics import METRICS
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    check_not_input(options.run, options.queries, options.qrels)
+    check_output(options.run, RUN, options.queries, options.qrels)
     searching = Searching(options)
     queries = searching.queries()
     index = open_index(index_of(options), overrides=searching.changes)
@@ -37,7 +38,8 @@ def run(options: argparse.Namespace) -> None:
         write = None
         if options.run and hosts.is_leader():
             write = exits.enter_context(run_writer(options.run, index.method))
-        result = score_index(index, queries, options.k, write).summary()
+        scores = score_index(index, queries, options.k, write, ignores_own_id=options.ignore_identical_ids)
+    result = scores.summary()
     print(json.dumps(result) if options.json else "\n".join(_lines(result)))
 
 
@@ -63,4 +65,9 @@ def _lines(result: dict[str, Any]) -> list[str]:
     for name, figures in groups:
         cells = "".join(f"{figures[each]:10.4f}" for each in METRICS)
         lines.append(f"{one_line(name):12}{figures['queries']:10}{cells}")
+    for language, figures in result.get("challenge_ndcg", {}).items():
+        lines.append(
+            f"The challenge's NDCG in {one_line(language)}: {figures['within']:.4f} within the judged "
+            f"functions, and {figures['all']:.4f} among all, on {figures['queries']} queries"
+        )
     return lines

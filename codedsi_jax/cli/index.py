@@ -3,10 +3,16 @@
 import argparse
 
 from codedsi_jax.cli.hosts import add_hosts
-from codedsi_jax.cli.options import INDEX, add_config, add_patterns, add_snapshot, pattern_settings
+from codedsi_jax.cli.options import (
+    INDEX,
+    add_config,
+    add_method,
+    add_patterns,
+    add_snapshot,
+    pattern_settings,
+)
 from codedsi_jax.index.build import write_index
 from codedsi_jax.settings.load import config_for
-from codedsi_jax.settings.schema import METHODS
 from codedsi_jax.storage import place
 
 
@@ -16,12 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", help=f"the index folder to write; or gs:// (default: {INDEX})"
     )
-    parser.add_argument(
-        "--method",
-        type=str.lower,
-        metavar="NAME",
-        help=f"{', '.join(METHODS)} or a registered one (default: tree, or the config's)",
-    )
+    add_method(parser)
     parser.add_argument(
         "--strip-docs", action="store_true", help="remove docs from the code, and keep them as queries"
     )

@@ -24,6 +24,8 @@ _COMMANDS = (
     "serve",
     "evaluate",
     "compare",
+    "benchmark",
+    "mteb",
     "extract",
     "train",
     "prepare",

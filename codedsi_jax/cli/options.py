@@ -8,6 +8,7 @@ from typing import NoReturn
 from codedsi_jax.errors import InputError
 from codedsi_jax.evaluation.metrics import DEPTH
 from codedsi_jax.settings.load import load_config
+from codedsi_jax.settings.schema import METHODS
 
 INDEX = ".codedsi"
 
@@ -47,6 +48,9 @@ def add_queries(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--qrels", metavar="FILE", help="TREC or BEIR judgements, in place of `relevant`")
     parser.add_argument("-k", metavar="N", type=int, default=DEPTH, help=f"the cut-off (default: {DEPTH})")
+    parser.add_argument(
+        "--ignore-identical-ids", action="store_true", help="drop a hit that has its query's id, as BEIR does"
+    )
 
 
 def add_index(parser: argparse.ArgumentParser) -> None:
@@ -62,10 +66,13 @@ def index_of(options: argparse.Namespace) -> str:
     raise InputError(f"no {INDEX} here or above: pass --index, or run `codedsi index`")
 
 
-def check_not_input(out: Path | None, *inputs: str | None) -> None:
-    for name in filter(None, inputs):
-        if out and out.exists() and Path(name).exists() and out.samefile(name):
-            raise InputError(f"{out}: writing this would overwrite the queries or results that are read")
+def add_method(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--method",
+        type=str.lower,
+        metavar="NAME",
+        help=f"{', '.join(METHODS)} or a registered one (default: tree, or the config's)",
+    )
 
 
 def add_snapshot(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import sys
 from pathlib import Path
 
+from codedsi_jax.cli.outputs import check_new_folder
 from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.corpus.datasets.tfds import PREFIX
 
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    check_new_folder(options.out)
     from codedsi_jax.corpus.datasets import builders  # TFDS is an extra, and slow to import.
 
     make = builders.CodeSearchNet if options.codesearchnet else builders.CodedsiCorpus

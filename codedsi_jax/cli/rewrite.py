@@ -1,10 +1,12 @@
 """Summarise and rewrite each function of a corpus with a language model (ReCo)."""
 
 import argparse
+from pathlib import Path
 
 from codedsi_jax import storage
 from codedsi_jax.cli.hosts import add_hosts
 from codedsi_jax.cli.options import add_config
+from codedsi_jax.cli.outputs import REWRITTEN, check_output
 from codedsi_jax.corpus.documents import read_documents
 from codedsi_jax.corpus.records import as_line, as_row
 from codedsi_jax.errors import InputError
@@ -30,6 +32,8 @@ def run(options: argparse.Namespace) -> None:
     out = storage.place(options.out)
     if out.is_dir() or out.suffix.lower() != ".jsonl":
         raise InputError(f"{out}: --out names a file that ends in .jsonl")
+    if not storage.is_bucket(out):
+        check_output(Path(out), REWRITTEN, options.source, config.reco.examples)
     documents = list(read_documents(options.source, as_pairs=options.exemplars))
     writer = Writer(config)
     documents = writer.rewritten(documents)

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from codedsi_jax.cli.hits import show
-from codedsi_jax.cli.options import add_config, add_index, check_not_input, index_of
+from codedsi_jax.cli.options import add_config, add_index, index_of
 from codedsi_jax.cli.searching import Searching, add_gar
 from codedsi_jax.corpus.records import Query
 from codedsi_jax.errors import InputError
@@ -53,7 +53,10 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("--queries and --run go together")
     searching = Searching(options)
     queries = searching.queries() if out else [Query("", options.query)]
-    check_not_input(out, options.queries)
+    if out:
+        from codedsi_jax.cli import outputs  # A single search does without it.
+
+        outputs.check_output(out, outputs.RUN if options.run else outputs.SUBMISSION, options.queries)
     folder = index_of(options)
     if options.fresh and not has_only_words(folder):
         from codedsi_jax.index.fresh import refresh

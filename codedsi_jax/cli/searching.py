@@ -31,7 +31,7 @@ class Searching:
         of_dataset = dataset_reads([vars(options).get("queries") or ""])
 
         def is_for_index(key: str) -> bool:
-            if section(key) in of_dataset:
+            if section(key) in of_dataset or (key == "corpus.tokens" and vars(options).get("queries")):
                 return False
             return settings[key].at_search or not self._uses_gar
 

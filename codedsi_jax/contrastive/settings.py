@@ -82,6 +82,7 @@ def training_reads(config: ConfigDict) -> list[str]:
     names = ["method", "seed", "corpus", "train", "mesh", "reco.train_count", *sources]
     names += dataset_reads(config[key] for key in sources)
     names.append("negatives" if config.negatives.source else "negatives.source")
+    names.append("lora" if config.lora.rank else "lora.rank")
     return [*names, *QUERY_FILES, *encoder_reads(), *objective_reads(config)]
 
 

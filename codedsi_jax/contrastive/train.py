@@ -18,7 +18,8 @@ from codedsi_jax.corpus.digests import json_digest
 from codedsi_jax.corpus.rankings import OpenRanker
 from codedsi_jax.corpus.seen import query_key
 from codedsi_jax.errors import InputError
-from codedsi_jax.models.configured import configured_embedder
+from codedsi_jax.models import lora
+from codedsi_jax.models.configured import embedder_to_train
 from codedsi_jax.models.embedder import Embedder, load_embedder
 from codedsi_jax.models.encoder import Encoder
 from codedsi_jax.models.export import export_embedder
@@ -92,7 +93,7 @@ def train_encoder(
     config = only(config, training_reads(config))
     _check(config)
     mesh = make_mesh(config)
-    embedder = configured_embedder(config.model, config, config.train.dtype, config.contrastive.similarity)
+    embedder = embedder_to_train(config)
     signature = loss_signature(config, embedder.encoder.width)
     kept = KeptInput(workdir / INPUT, None if pairs else pairs_key(config))
     pairs = pairs or load_pairs(config, kept, open_ranker)
@@ -113,7 +114,10 @@ def train_encoder(
             so_far = dataclasses.replace(embedder, encoder=encoder)
             return _mrr(pairs.valid, so_far, f"validation, step {step}")
 
+        if config.lora.rank:
+            lora.adapt(embedder.encoder.backbone, config.lora.rank, config.lora.alpha, config.seed)
         encoder = train(embedder.encoder, task, config, mesh, workdir, validate if is_validated else None)
+        lora.merge(encoder.backbone)
         queries = itertools.chain(pairs.queries, pairs.valid.validation.queries)
         seen = embedder.seen.union(map(query_key, queries))
         embedder = dataclasses.replace(embedder, encoder=encoder, seen=seen)

@@ -11,7 +11,7 @@ from codedsi_jax.corpus.datasets import tfds
 from codedsi_jax.corpus.datasets.named import TRAIN, named_split
 from codedsi_jax.corpus.fields import document_of, parse_rows
 from codedsi_jax.corpus.records import Document, without_queries
-from codedsi_jax.corpus.rows import read_rows
+from codedsi_jax.corpus.rows import read_objects
 from codedsi_jax.corpus.source.extract import extract_folder
 from codedsi_jax.corpus.source.files import is_code, list_files
 from codedsi_jax.corpus.source.strip import strip
@@ -22,7 +22,7 @@ from codedsi_jax.storage import place
 def read_corpus(
     source: str | os.PathLike[str], *, strip_docs: bool = False, strip_comments: bool = False
 ) -> list[Document]:
-    """The functions of a folder or source file, or the rows of a JSON Lines corpus file.
+    """The functions of a folder or source file, or the rows of a corpus file or a data set.
 
     `strip_docs` and `strip_comments` remove docstrings and comments from the code.
     """
@@ -52,7 +52,7 @@ def read_documents(
 def _documents(name: str, tokens: bool, as_pairs: bool, config: ConfigDict | None) -> Iterator[Document]:
     if name.startswith(tfds.PREFIX):
         return (document_of(row, tokens) for row in tfds.read_records(name))
-    if named := named_split(name, config):
+    if named := named_split(name, config, tokens):
         split, split_name = named
         if as_pairs or split_name == TRAIN:
             return iter(split.documents())
@@ -60,4 +60,4 @@ def _documents(name: str, tokens: bool, as_pairs: bool, config: ConfigDict | Non
     path = place(name)
     if isinstance(path, Path) and is_code(path):
         return extract_folder(list_files(path))
-    return (document for _, document in parse_rows(read_rows(path), tokens, as_pairs))
+    return (document for _, document in parse_rows(read_objects(path), tokens, as_pairs))

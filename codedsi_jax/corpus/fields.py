@@ -1,7 +1,9 @@
 """Turns the rows of a corpus file into documents."""
 
+import dataclasses
+import itertools
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from codedsi_jax.corpus.records import Document, first_paragraph, real_queries, without_white_space
 from codedsi_jax.corpus.rows import Row, check_new_id
@@ -20,17 +22,40 @@ def parse_rows(
     """`tokens` prefers CodeSearchNet's tokenised fields. `as_pairs` refuses a docstring that is empty."""
     places: dict[str, str] = {}
     hashes: set[int] = set()
+    empty = []
     for row in rows:
+        if _is_empty_in_beir(row):
+            empty.append(row.place)
+            continue
         document = document_of(row, tokens)
         if as_pairs and not real_queries(document) and _has_docstring_field(row):
             raise row.error("the docstring is empty, and a pair needs both of its sides")
-        # CodeSearchNet's own files list some functions twice.
-        if document.id in places and not row.ids("id", "_id") and hash(document) in hashes:
-            log.info("%s: the same function as at %s, taken once", row.place, places[document.id])
-            continue
+        content = hash(document)
+        if document.id in places and not row.ids("id", "_id"):
+            if content in hashes:  # CodeSearchNet's own files list some functions twice.
+                log.info("%s: the same function as at %s, taken once", row.place, places[document.id])
+                continue
+            document = _numbered(document, places)
         check_new_id(row, document.id, places)
-        hashes.add(hash(document))
+        hashes.add(content)
         yield row, document
+    if empty:
+        log.warning("%d documents are empty, and are left out (first: %s)", len(empty), empty[0])
+
+
+def is_document(row: Row) -> bool:
+    return any(name in row.fields for name in _CODE)
+
+
+def _is_empty_in_beir(row: Row) -> bool:
+    """Published sets have such rows."""
+    return "text" in row.fields and not is_document(row) and not row.text("title", "text")
+
+
+def _numbered(document: Document, taken: Container[str]) -> Document:
+    """Functions on one minified line share their URL."""
+    names = (f"{document.id}~{number}" for number in itertools.count(2))
+    return dataclasses.replace(document, id=next(name for name in names if name not in taken))
 
 
 def _has_docstring_field(row: Row) -> bool:

@@ -1,8 +1,9 @@
 """Reads rows of queries, and graded judgements of documents."""
 
 import dataclasses
+import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,35 +63,42 @@ def judged(query: Query, judgements: list[Judgement]) -> Query:
     )
 
 
-def with_judgements(queries: list[Query], paths: Iterable[Path]) -> list[Query]:
+def with_judgements(queries: list[Query], paths: Sequence[Path]) -> list[Query]:
     """The judgements of TREC or BEIR files, in place of the queries' own."""
+    ids = {query.id for query in queries}
+
+    def of_file(path: Path) -> Iterator[Judgement]:
+        return from_rows(read_objects(path)) if path.suffix.lower() == ".parquet" else _from_lines(path, ids)
+
+    return with_given_judgements(queries, itertools.chain.from_iterable(map(of_file, paths)), str(paths[0]))
+
+
+def with_given_judgements(queries: list[Query], judgements: Iterable[Judgement], source: str) -> list[Query]:
     by_query: dict[str, dict[str, Judgement]] = {query.id: {} for query in queries}
     faults = Faults("judgement")
-    for path in paths:
-        is_parquet = path.suffix.lower() == ".parquet"
-        judgements = _from_parquet(path) if is_parquet else _from_lines(path, by_query, faults)
-        for each in judgements:
-            if each.query not in by_query:
-                faults.add(f"{each.place}: query {each.query!r} is not in the queries file")
-                continue
-            first = by_query[each.query].setdefault(each.document, each)
-            if first.grade != each.grade:
-                faults.add(f"{each.place}: {each.document!r} has another grade at {first.place}")
-        faults.check()
-        if not any(each.grade >= 1 for own in by_query.values() for each in own.values()):
-            raise InputError(f"{path}: the file judges no document relevant")
+    for each in judgements:
+        if each.query not in by_query:
+            faults.add(f"{each.place}: query {each.query!r} is not in the queries file")
+            continue
+        first = by_query[each.query].setdefault(each.document, each)
+        if first.grade != each.grade:
+            faults.add(f"{each.place}: {each.document!r} has another grade at {first.place}")
+    faults.check()
+    if not any(each.grade >= 1 for own in by_query.values() for each in own.values()):
+        raise InputError(f"{source}: the file judges no document relevant")
     return [judged(query, list(by_query[query.id].values())) for query in queries]
 
 
-def _from_parquet(path: Path) -> Iterator[Judgement]:
-    for row in read_objects(path):
+def from_rows(rows: Iterable[Row]) -> Iterator[Judgement]:
+    for row in rows:
         query = row.id("query-id", "query_id")
         document = row.id("corpus-id", "corpus_id")
         yield Judgement(query, document, grade_in(row, row.fields.get("score")), row.place)
 
 
-def _from_lines(path: Path, query_ids: Mapping[str, object], faults: Faults) -> Iterator[Judgement]:
+def _from_lines(path: Path, query_ids: set[str]) -> Iterator[Judgement]:
     """Reads `query 0 document grade` (TREC) or `query document grade` (BEIR)."""
+    faults = Faults("judgement")
     may_be_heading = True
     columns = None
     for place, line in read_lines(path):
@@ -103,6 +111,7 @@ def _from_lines(path: Path, query_ids: Mapping[str, object], faults: Faults) -> 
             columns = _named_columns(line) or columns
         else:
             faults.add(f"{place}: expected 'query 0 document grade' or 'query document grade'")
+    faults.check()
 
 
 def _named_columns(heading: str) -> list[int] | None:

@@ -42,8 +42,9 @@ def given_queries(config: ConfigDict) -> list[Query]:
 def queries_of(
     path: str | os.PathLike[str], qrels: str | os.PathLike[str] | None, config: ConfigDict | None
 ) -> list[Query]:
-    """`config` is for a registered data set's own settings."""
-    if named := named_split(path, config):
+    """`config` is for `corpus.tokens`, and a registered data set's own settings."""
+    tokens = config is not None and config.corpus.tokens
+    if named := named_split(path, config, tokens):
         split, _ = named
         queries = split.queries()
     else:

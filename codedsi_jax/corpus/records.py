@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import json
+import math
 import re
 import urllib.parse
 from collections.abc import Iterable, Mapping, Sequence
@@ -44,8 +45,9 @@ class Document:
         owner = f"document {self.id!r}"
         _check_texts(self, owner, needed=("id", "code"), optional=_OPTIONAL_TEXTS)
         for name in ("start_line", "end_line"):
-            line = getattr(self, name)
+            line = unless_nan(getattr(self, name))
             if line is None or type(line) is int:
+                object.__setattr__(self, name, line)
                 continue
             if not re.fullmatch(r"[0-9]{1,18}(\.0)?", str(line)):  # As NumPy, pandas or a CSV file gives it.
                 raise InputError(f"{owner}: {name} must be a whole number, not {line!r:.50}")
@@ -78,6 +80,10 @@ class Query:
     language: str | None = None
     # For messages: the file and line of each judgement.
     _places: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    # The CodeSearchNet challenge's own measure also counts judged functions that the pool lacks.
+    _challenge_grades: Mapping[str, float] = dataclasses.field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     def __post_init__(self) -> None:
         owner = f"query {self.id!r}"
@@ -85,6 +91,11 @@ class Query:
         if isinstance(self.relevant, str):
             object.__setattr__(self, "relevant", (self.relevant,) if self.relevant else ())
         _make_tuples(self, owner, ("relevant", "exemplars"))
+
+
+def unless_nan(value: Any) -> Any:
+    """pandas writes NaN for a value that is missing."""
+    return None if isinstance(value, float | np.floating) and math.isnan(value) else value
 
 
 def _check_texts(record: Any, owner: str, needed: Sequence[str], optional: Sequence[str]) -> None:
@@ -135,6 +146,7 @@ class Corpus:
     positions: np.ndarray
     known_digest: str = ""
     teacher: Ranker | None = None  # Of `config.teacher.source`, for a method that reads it.
+    vector_NxD: np.ndarray | None = None  # For an index of the user's own vectors.
 
     @classmethod
     def of(cls, documents: Iterable[Document], *, may_be_empty: bool = False) -> "Corpus":

@@ -4,7 +4,6 @@ import csv
 import dataclasses
 import functools
 import gzip
-import importlib.util
 import io
 import json
 import math
@@ -12,9 +11,13 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from codedsi_jax.corpus.records import unless_nan
 from codedsi_jax.corpus.seen import letters
 from codedsi_jax.errors import InputError
 from codedsi_jax.storage import Place
+
+MOST_CHARACTERS = 2**27  # In a line, and in a file that is read whole.
+_MOST_DIGITS = 18
 
 
 def read_lines(path: Place) -> Iterator[tuple[str, str]]:
@@ -31,7 +34,9 @@ def raw_lines(path: Place) -> Iterator[str]:
     number = 0
     try:
         with path.open("rb") as raw, opener(raw, encoding="utf-8-sig", errors="surrogateescape") as file:
-            for number, line in enumerate(file, 1):  # noqa: B007
+            for number, line in enumerate(iter(lambda: file.readline(MOST_CHARACTERS + 1), ""), 1):
+                if len(line) > MOST_CHARACTERS:
+                    raise InputError(f"{path}:{number}: the line is over {MOST_CHARACTERS:,} characters")
                 line.encode()  # Fails on an undecodable byte, now that its line is known.
                 yield line
     except UnicodeError:
@@ -43,17 +48,25 @@ def raw_lines(path: Place) -> Iterator[str]:
 
 
 def read_text(path: Place) -> str:
-    return "".join(raw_lines(path))
+    text = io.StringIO()
+    for line in raw_lines(path):
+        text.write(line)
+        if text.tell() > MOST_CHARACTERS:
+            raise InputError(f"{path}: a file that is read whole has at most {MOST_CHARACTERS:,} characters")
+    return text.getvalue()
 
 
 def read_value(path: Place) -> Any:
     """A file that is one JSON value."""
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
+        return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not whole JSON ({error.msg})") from None
     except RecursionError:
         raise InputError(f"{path}: not JSON that can be read: it is nested too deeply") from None
+    except ValueError:
+        raise InputError(f"{path}: not JSON that can be read: a number has too many digits") from None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +80,7 @@ class Row:
     def of(cls, place: str, value: Any) -> "Row":
         if not isinstance(value, dict):
             raise InputError(f"{place}: expected a JSON object")
-        return cls(place, {name.strip().lower(): item for name, item in value.items()})
+        return cls(place, {name.strip().lower(): unless_nan(item) for name, item in value.items()})
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.place}: {message}")
@@ -120,7 +133,7 @@ class Row:
 
     def line_number(self, name: str) -> int | None:
         found = self.ids(name)
-        if len(found) > 1 or not all(value.isdecimal() for value in found):
+        if len(found) > 1 or not all(map(is_whole_number, found)):
             raise self.error(f"field {name!r} must be a line number")
         return int(found[0]) if found else None
 
@@ -148,16 +161,16 @@ def read_objects(path: Place) -> Iterator[Row]:
 
 
 def _read_parquet(path: Place) -> Iterator[Row]:
-    if not importlib.util.find_spec("pyarrow"):
-        raise InputError(f"{path}: reading Parquet needs pyarrow: pip install pyarrow")
-    import pyarrow.parquet
+    import pyarrow.parquet  # Slow to import.
 
     try:
-        batches = pyarrow.parquet.ParquetFile(path).iter_batches()
-        values = (value for batch in batches for value in batch.to_pylist())
-        yield from (Row.of(f"{path}: row {number}", value) for number, value in enumerate(values, 1))
-    except pyarrow.ArrowException as error:
-        raise InputError(f"{path}: not a whole Parquet file: {error}") from None
+        with path.open("rb") as file:
+            batches = pyarrow.parquet.ParquetFile(file).iter_batches(1024)
+            values = (value for batch in batches for value in batch.to_pylist())
+            yield from (Row.of(f"{path}: row {number}", value) for number, value in enumerate(values, 1))
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        cause = getattr(error, "strerror", None) or f"not a whole Parquet file: {error}"
+        raise InputError(f"{path}: {cause}") from None
 
 
 def read_table(path: Place, columns: Sequence[str]) -> Iterator[Row]:
@@ -169,10 +182,13 @@ def read_table(path: Place, columns: Sequence[str]) -> Iterator[Row]:
             if not set(columns) <= set(names):
                 continue
             reader = csv.reader((text for _, text in lines), delimiter=mark, skipinitialspace=True)
-            for values in reader:
-                if "".join(values).strip():
-                    fields = dict(zip(names, map(str.strip, values), strict=False))
-                    yield Row(f"{path}:{number + reader.line_num}", fields)
+            try:
+                for values in reader:
+                    if "".join(values).strip():
+                        fields = dict(zip(names, map(str.strip, values), strict=False))
+                        yield Row(f"{path}:{number + reader.line_num}", fields)
+            except csv.Error as error:
+                raise InputError(f"{path}:{number + reader.line_num}: {error}") from None
             return
     raise InputError(f"{path}: no line names the columns {', '.join(columns)}")
 
@@ -187,6 +203,10 @@ def splits(line: str) -> Iterator[list[str]]:
         if mark in line:
             yield [cell.strip() for cell in cells(line, mark) if cell.strip()]
     yield line.split()
+
+
+def is_whole_number(text: str) -> bool:
+    return text.isdecimal() and len(text) <= _MOST_DIGITS
 
 
 def as_number(value: Any) -> float | None:

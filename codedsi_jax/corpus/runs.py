@@ -1,38 +1,81 @@
-"""Reads TREC runs."""
+"""Reads runs: TREC's, with or without the tag, and MS MARCO's."""
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from codedsi_jax.corpus.rows import as_number, read_lines, splits
-from codedsi_jax.errors import Faults
+from codedsi_jax.errors import Faults, InputError
+
+_TREC = "query Q0 document rank score tag"
+_UNTAGGED = "query Q0 document rank score"
+_MARCO = "query document rank"
+
+
+class _Result(NamedTuple):
+    layout: str
+    query: str
+    document: str
+    score: float
 
 
 def read_run(path: Path) -> dict[str, dict[str, float]]:
-    """Each query's documents with their scores, as `trec_eval` orders them: not by the file's ranks."""
+    """Each query's documents with their scores, as `trec_eval` orders them: not by the file's ranks.
+
+    MS MARCO's layout has no scores, and there a score is minus the rank.
+    """
     scores: dict[str, dict[str, float]] = {}
     faults = Faults("line")
+    layout = None
     for place, line in read_lines(path):
-        cells = next((each for each in (line.split(), *splits(line)) if _is_result(each)), None)
-        if cells is None:
+        result = result_in(line)
+        if result is None:
             is_heading = not scores and not re.search(r"(?i)\bQ0\b.*\d|\d\.\d", line)
             if line.strip(",; \t") and not is_heading:
-                faults.add(f"{place}: expected 'query Q0 document rank score tag'")
+                faults.add(f"{place}: expected {layout or _TREC!r}" + ("" if layout else f" or {_MARCO!r}"))
             continue
-        query, _, document, _, score, _ = cells
-        own = scores.setdefault(query, {})
-        if document in own:
-            faults.add(f"{place}: query {query!r} lists {document!r} twice")
+        if layout == _MARCO != result.layout and sum(map(len, scores.values())) == 1:
+            scores.clear()  # That line was a title, such as `My run 2`.
+            layout = None
+        layout = layout or result.layout
+        own = scores.setdefault(result.query, {})
+        if result.layout != layout:
+            faults.add(f"{place}: expected {layout!r}, as in the lines before it")
+        elif result.document in own:
+            faults.add(f"{place}: query {result.query!r} lists {result.document!r} twice")
         else:
-            own[document] = as_number(score) or 0.0
+            own[result.document] = result.score
     faults.check()
+    if not scores:
+        raise InputError(f"{path}: no line is {_TREC!r} or {_MARCO!r}")
+    if layout == _MARCO:
+        _check_ranks(scores, path)
     return {query: _best_first(own) for query, own in scores.items()}
+
+
+def result_in(line: str) -> _Result | None:
+    for cells in (line.split(), *splits(line)):
+        if len(cells) in (5, 6) and None not in map(as_number, cells[3:5]):
+            if len(cells) == 6 or cells[1].upper() in ("Q0", "0"):
+                layout = _TREC if len(cells) == 6 else _UNTAGGED
+                return _Result(layout, cells[0], cells[2], as_number(cells[4]) or 0.0)
+        elif len(cells) == 3 and (rank := as_number(cells[2])) is not None:
+            return _Result(_MARCO, cells[0], cells[1], -rank)
+    return None
+
+
+def _check_ranks(scores: dict[str, dict[str, float]], path: Path) -> None:
+    """A third column of scores, or of grades, would be read backwards."""
+    for query, own in scores.items():
+        ranks = sorted(-score for score in own.values())
+        if ranks not in (list(range(1, len(own) + 1)), list(range(len(own)))):
+            raise InputError(
+                f"{path}: the third column of query {query!r} does not count 1, 2, 3 as ranks do; "
+                f"for scores, write {_TREC!r}"
+            )
 
 
 def _best_first(scores: dict[str, float]) -> dict[str, float]:
     """Of equal scores, the larger id comes first."""
     names = sorted(scores, key=lambda name: (scores[name], name), reverse=True)
     return {name: scores[name] for name in names}
-
-
-def _is_result(cells: list[str]) -> bool:
-    return len(cells) == 6 and None not in map(as_number, cells[3:5])

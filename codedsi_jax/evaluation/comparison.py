@@ -1,26 +1,75 @@
 """Several systems on the same queries. The first is the baseline."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from codedsi_jax.evaluation.metrics import METRICS
 from codedsi_jax.evaluation.scoring import Scores
 from codedsi_jax.evaluation.tables import Table
-from codedsi_jax.significance import holm, interval, paired_p_value
+from codedsi_jax.significance import LEAST_P, holm, interval, paired_p_value
 
-_QUERIES_SHOWN = 20
+_LEVEL = 0.05
+
+
+@dataclasses.dataclass(frozen=True)
+class System:
+    name: str
+    scores: Scores
+    facts: Mapping[str, str]  # What it is: its method, its model and its corpus, where those are known.
+    warnings: Sequence[str]
+
+    @property
+    def leaks(self) -> str:
+        """Why its queries are not all held out. Empty if nothing speaks against that."""
+        counts = {
+            "were trained on": self.scores.conditions.get("seen_queries"),
+            "stand word for word in their own document": self.scores.conditions.get("verbatim_queries"),
+        }
+        return ", and ".join(f"{count} queries {what}" for what, count in counts.items() if count)
+
+
+@dataclasses.dataclass(frozen=True)
+class Contrast:
+    """A system against the baseline, on the metric that is tested."""
+
+    gain_Q: np.ndarray
+    p_value: float
+    is_at_floor: bool  # No flip of the test was as extreme, so `p_value` is only a bound.
+
+    @property
+    def p_text(self) -> str:
+        return f"{'≤ ' if self.is_at_floor else ''}{self.p_value:.4f}"
+
+    @property
+    def outcomes(self) -> list[int]:
+        """Wins, ties and losses."""
+        return [int(np.count_nonzero(np.sign(self.gain_Q) == sign)) for sign in (1, 0, -1)]
 
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    systems: Mapping[str, Scores]
+    systems: Sequence[System]
     metric: str  # The one that is tested.
+    queries_name: str
+    warnings: Sequence[str]  # Those that concern no one system.
 
     @property
     def baseline(self) -> Scores:
-        return next(iter(self.systems.values()))
+        return self.systems[0].scores
+
+    @functools.cached_property
+    def contrasts(self) -> list[Contrast]:
+        """For each system after the first."""
+        base_Q = self.baseline.of(self.metric)
+        others = [each.scores.of(self.metric) for each in self.systems[1:]]
+        raw = [paired_p_value(base_Q, value_Q) for value_Q in others]
+        return [
+            Contrast(value_Q - base_Q, corrected, p_value <= LEAST_P)
+            for value_Q, p_value, corrected in zip(others, raw, holm(raw), strict=True)
+        ]
 
     @property
     def caption(self) -> str:
@@ -30,32 +79,44 @@ class Comparison:
             f"of {self.metric} against the first row, with Holm's correction."
         )
 
-    def table(self) -> Table:
-        base_Q = self.baseline.of(self.metric)
-        others = list(self.systems.values())[1:]
-        p_values = holm([paired_p_value(base_Q, each.of(self.metric)) for each in others])
-        p_texts = ["", *(f"{p:.4f}" for p in p_values)]  # The baseline is not tested against itself.
+    def verdicts(self) -> list[str]:
+        """A sentence or two for each system against the baseline, the best first."""
+        pairs = sorted(
+            zip(self.systems[1:], self.contrasts, strict=True), key=lambda pair: -pair[1].gain_Q.mean()
+        )
+        return [self._verdict(system, contrast) for system, contrast in pairs]
+
+    def _verdict(self, system: System, contrast: Contrast) -> str:
+        is_ahead = contrast.gain_Q.mean() >= 0
+        better, worse = (system, self.systems[0]) if is_ahead else (self.systems[0], system)
+        lead_Q = 100 * (contrast.gain_Q if is_ahead else -contrast.gain_Q)
+        low, high = interval(lead_Q)
+        if lead_Q.any():
+            significance = "significant" if contrast.p_value < _LEVEL else "not significant"
+            p_text = contrast.p_text if contrast.is_at_floor else f"= {contrast.p_text}"
+            sentence = (
+                f"{better.name} is better than {worse.name} by {lead_Q.mean():.1f} points of {self.metric} "
+                f"(95% interval {low:z.1f} to {high:z.1f}), which is {significance} (p {p_text})."
+            )
+        else:
+            sentence = f"{better.name} and {worse.name} have the same {self.metric} on every query."
+        leaks = [f"for {each.name}, {each.leaks}" for each in (better, worse) if each.leaks]
+        return f"{sentence} This is not a held-out result: {'; '.join(leaks)}." if leaks else sentence
+
+    def table(self, *, shows_bounds: bool = True) -> Table:
+        """Without `shows_bounds`, every p is a plain number, for a program to read."""
         rows: list[list[str | float]] = []
-        for (name, scores), p_text in zip(self.systems.items(), p_texts, strict=True):
-            value_Q = scores.of(self.metric)
+        for system, contrast in zip(self.systems, [None, *self.contrasts], strict=True):
+            scores = system.scores
             pool = scores.conditions.get("documents", "unknown")
             seen = scores.conditions.get("seen_queries", "unknown")
             means = [100 * float(scores.of(metric).mean()) for metric in METRICS]
-            low, high = interval(value_Q)
-            gain = 100 * float(np.mean(value_Q - base_Q))
-            rows.append([name, pool, seen, *means, f"{100 * low:.1f} to {100 * high:.1f}", gain, p_text])
+            low, high = interval(scores.of(self.metric))
+            rows.append([system.name, pool, seen, *means, f"{100 * low:.1f} to {100 * high:.1f}"])
+            if contrast is None:
+                rows[-1] += [0.0, ""]
+            else:
+                p_text = contrast.p_text if shows_bounds else f"{contrast.p_value:.4f}"
+                rows[-1] += [100 * float(contrast.gain_Q.mean()), p_text]
         heads = ["system", "pool", "seen queries", *METRICS, f"{self.metric} interval", "gain", "p"]
         return Table(heads, rows)
-
-    def disagreements(self) -> Table:
-        """The queries with the widest gap between the best system and the worst."""
-        gap_Q = np.ptp([each.of(self.metric) for each in self.systems.values()], axis=0)
-        numbers = [n for n in np.argsort(-gap_Q, kind="stable")[:_QUERIES_SHOWN] if gap_Q[n] > 0]
-        heads = [f"{name}: {column}" for name in self.systems for column in (self.metric, "first hit")]
-        rows: list[list[str | float]] = []
-        for n in numbers:
-            query = self.baseline.queries[n]
-            rows.append([query.text, ", ".join(query.relevant[:3])])
-            for each in self.systems.values():
-                rows[-1] += [100 * float(each.of(self.metric)[n]), each.first_hits[n]]
-        return Table(["query", "relevant", *heads], rows)

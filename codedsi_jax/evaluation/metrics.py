@@ -12,8 +12,8 @@ def measure(ranking: Sequence[str], grades: Mapping[str, float]) -> dict[str, fl
     ranks = [rank for rank, name in enumerate(ranking, 1) if grades.get(name, 0) >= 1]
     first = min(ranks, default=math.inf)
     relevant = max(len([grade for grade in grades.values() if grade >= 1]), 1)
-    gain = _discounted(grades.get(name, 0) for name in ranking[:10])
-    ideal = _discounted(sorted(grades.values(), reverse=True)[:10])
+    gain = discounted(grades.get(name, 0) for name in ranking[:10])
+    ideal = discounted(sorted(grades.values(), reverse=True)[:10])
     return {
         "mrr": 1 / first,
         "hits@1": float(first <= 1),
@@ -24,5 +24,5 @@ def measure(ranking: Sequence[str], grades: Mapping[str, float]) -> dict[str, fl
     }
 
 
-def _discounted(gains: Iterable[float]) -> float:
+def discounted(gains: Iterable[float]) -> float:
     return sum(max(gain, 0.0) / math.log2(rank + 1) for rank, gain in enumerate(gains, 1))

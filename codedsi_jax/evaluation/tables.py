@@ -13,6 +13,7 @@ _LATEX = {
     "<": "textless",
     ">": "textgreater",
     "|": "textbar",
+    "≤": "ensuremath{\\leq}",
 }
 
 
@@ -62,4 +63,4 @@ def _latex(text: str) -> str:
             return "{" + mark + "}"
         return "\\" + mark
 
-    return re.sub(r"[\\~^<>|&%$#_{}\[*]", escaped, text)
+    return re.sub(r"[\\~^<>|≤&%$#_{}\[*]", escaped, text)

@@ -1,7 +1,6 @@
 """Writes files of results: TREC runs, and WebQueryTest's submission."""
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -15,22 +14,18 @@ Write = Callable[[Sequence[Query], Sequence[Sequence[Hit]]], None]
 
 @contextlib.contextmanager
 def run_writer(path: Path, tag: str) -> Iterator[Write]:
-    """Scores keep every digit, so that `trec_eval`, which sorts by them, sees the same order.
-
-    The file is written only once all of the run is known.
-    """
+    """Scores keep every digit, so that `trec_eval`, which sorts by them, sees the same order."""
 
     def write(queries: Sequence[Query], rankings: Sequence[Sequence[Hit]]) -> None:
         for query, hits in zip(queries, rankings, strict=True):
             for rank, hit in enumerate(hits, 1):
                 _check_id(query.id, path)
                 _check_id(hit.document.id, path)
-                draft.write(f"{query.id} Q0 {hit.document.id} {rank} {hit.score!r} {tag}\n")
+                line = f"{query.id} Q0 {hit.document.id} {rank} {hit.score!r} {tag}\n"
+                file.write(line.encode(errors="backslashreplace"))
 
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", errors="backslashreplace") as draft:
+    with storage.writing(path) as file:
         yield write
-        draft.flush()
-        storage.copy(Path(draft.name), path)
 
 
 def _check_id(name: str, path: Path) -> None:

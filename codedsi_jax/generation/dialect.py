@@ -53,7 +53,10 @@ class Dialect:
             return self.encode(transcript + "Assistant:")
         messages = [{"role": role, "content": self._as_text(text)} for role, text in prompt]
         try:
-            chat = self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+            # Qwen3 would spend its tokens on thinking aloud.
+            chat = self._tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
         except jinja2.TemplateError as error:
             raise InputError(f"{self._folder}: the chat template fails: {error}") from None
         return self._ids(chat)

@@ -30,6 +30,7 @@ def main(job_file: int, report_file: int) -> None:
     process = getpid()
     sys.argv = ["sample.py"]
     write(report_file, b"+")
+    write(2, b"\n")  # Starts the clock.
     os.dup2(os.open(os.devnull, os.O_WRONLY) if may_exit else 1, 2)
     try:
         for step in steps:

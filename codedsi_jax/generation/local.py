@@ -1,4 +1,4 @@
-"""The default generator: a Llama in this process."""
+"""The default generator: a Llama or a Qwen in this process."""
 
 import dataclasses
 import functools

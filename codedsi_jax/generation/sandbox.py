@@ -8,20 +8,23 @@ import dataclasses
 import importlib.resources
 import marshal
 import os
+import platform
 import secrets
+import select
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
 from ml_collections import ConfigDict
 
 from codedsi_jax.errors import InputError
+from codedsi_jax.generation.syscalls import seccomp_filter
 
 PASSED = "passed"
 FAILED = "failed"
@@ -33,6 +36,19 @@ _SYSTEM = ("/usr/bin", "/usr/lib", "/usr/lib64", "/bin", "/lib", "/lib64", "/etc
 _SCRATCH_BYTES = 2**26
 _USERS = range(61184, 61184 + 4096)  # Linux gives this range to no lasting account.
 _SECONDS_TO_START = 60
+
+# What a right sample may do. If the sandbox lets this fail, no verdict of its own could be trusted.
+_TRIAL = """
+import os
+try:
+    import array, decimal, math
+    open("scratch", "w").close()
+    for folder in {needed!r}:
+        os.listdir(folder)
+except Exception as error:
+    print(error, flush=True)
+    raise
+"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,11 +73,15 @@ class Sandbox:
         self._changes_user = is_isolated and os.getuid() == 0
         python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
         harness = (importlib.resources.files(__package__) / "harness.py").read_text("utf-8")
-        walls = self._walls(python) if is_isolated else []
-        self._command = [*walls, python, "-S", "-s", "-P", "-B", "-c", harness]
-        verdict = self.run([], _SECONDS_TO_START).verdict
-        if verdict != PASSED:
-            raise InputError(f"the sandbox cannot start: an empty program ends as {verdict!r}")
+        self._wall_command = self._walls(python) if is_isolated else []
+        self._filter = seccomp_filter(platform.machine()) if is_isolated else b""
+        self._command = [python, "-S", "-s", "-P", "-B", "-c", harness]
+        needed = [path for path in _SYSTEM if is_isolated and Path(path).is_dir()]
+        trial = self.run([_TRIAL.format(needed=needed)], _SECONDS_TO_START)
+        if trial.verdict != PASSED:
+            raise InputError(
+                f"the sandbox cannot start: a trial ends as {trial.verdict!r} {trial.output[:200]}"
+            )
 
     def _walls(self, python: str) -> list[str]:
         if not (bwrap := shutil.which("bwrap")):
@@ -78,7 +98,7 @@ class Sandbox:
         command += ["--perms", "1777", "--size", str(_SCRATCH_BYTES), "--tmpfs", "/tmp", "--chdir", "/tmp"]
         library = str(Path(sys.base_prefix, sys.platlibdir))
         own = [path for path in (python, library) if not path.startswith(_SYSTEM)]
-        for folder in sorted({parent for path in own for parent in Path(path).parents[:-1]}):
+        for folder in sorted({parent for path in (*_SYSTEM, *own) for parent in Path(path).parents[:-1]}):
             command += ["--dir", str(folder)]  # Made open to all, which a mount's own parents are not.
         for path in (*_SYSTEM, *own):
             command += ["--ro-bind-try", path, path]
@@ -105,23 +125,33 @@ class Sandbox:
             job.seek(0)
             given.seek(0)
             files = (job.fileno(), report.fileno())
+            walls = self._wall_command
+            passed = list(files)
+            if self._filter:
+                rules = new_file()
+                os.pwrite(rules.fileno(), self._filter, 0)
+                walls = [*walls, "--seccomp", str(rules.fileno())]
+                passed.append(rules.fileno())
             folder = "/"
             if not self._is_isolated:
                 folder = exits.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             process = subprocess.Popen(
-                [*self._command, *map(str, files)],
+                [*walls, *self._command, *map(str, files)],
                 stdin=given,
                 stdout=output,
                 stderr=subprocess.PIPE,
-                pass_fds=files,
+                pass_fds=passed,
                 env={"PATH": "/usr/bin:/bin", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"},
                 cwd=folder,
                 start_new_session=True,
             )
-            complaint, is_late = _wait(exits.enter_context(process), seconds)
+            exits.enter_context(process)
+            if not self._is_isolated:
+                exits.enter_context(_tied_to_us(process))
+            complaint, is_late = _wait(process, seconds)
             said = os.pread(report.fileno(), 4096, 0)
             printed = os.pread(output.fileno(), self._output, 0)
-        if not said.startswith(b"+") and not is_late:
+        if not said.startswith(b"+"):
             raise InputError(f"the sandbox cannot start: {complaint or f'exit status {process.returncode}'}")
         causes = {
             TIMEOUT: is_late,
@@ -131,6 +161,17 @@ class Sandbox:
         }
         verdict = next((name for name, holds in causes.items() if holds), PASSED)
         return Outcome(verdict, printed.decode(errors="replace"))
+
+
+@contextlib.contextmanager
+def _tied_to_us(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """However this process ends, a shell that reads from it then kills the sample's process group."""
+    command = ["/bin/sh", "-c", f"read line; kill -s KILL -- -{process.pid}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()
 
 
 def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> tuple[str, bool]:
@@ -146,8 +187,14 @@ def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> tuple[str, bool
         kill()
 
     timer = threading.Timer(seconds, time_out)
-    timer.start()
     try:
+        # The time that the sandbox takes to start is not the sample's.
+        assert process.stderr
+        starting = select.poll()
+        starting.register(process.stderr, select.POLLIN)
+        if not starting.poll(1000 * _SECONDS_TO_START):
+            kill()
+        timer.start()
         # The sandbox's first process holds this pipe, and all the others die with that one.
         complaint = process.communicate()[1].decode(errors="replace")
     finally:

@@ -1,6 +1,7 @@
 """A generator behind an OpenAI-compatible server, such as vLLM, Ollama or llama-server."""
 
 import concurrent.futures
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -12,9 +13,12 @@ from ml_collections import ConfigDict
 from codedsi_jax.errors import InputError
 from codedsi_jax.generation.requests import CUT_OFF, TOO_LONG, Generation, Request, Sampling
 
+log = logging.getLogger(__name__)
+
 _RETRIES = 6  # The client waits longer before each, or as long as the server asks.
 _MOST_STOPS = 4  # OpenAI's limit. The rest are applied here.
 _PAST_THE_CONTEXT = re.compile(r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len", re.IGNORECASE)
+_UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): \W+(max_tokens|stop|temperature|top_p)\b")
 
 
 class ServerGenerator:
@@ -24,6 +28,7 @@ class ServerGenerator:
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not re.fullmatch(r"[!-~]*", self._key):
             raise InputError("OPENAI_API_KEY holds a character that no key has")
+        self._refused: set[str] = set()  # The options that the server has said it does not take.
         self.identity = f"{model} at {self._settings.server.rstrip('/')}"
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> Iterator[tuple[int, Generation]]:
@@ -69,7 +74,7 @@ class ServerGenerator:
         if sampling.needs_logprobs:
             options["logprobs"] = True if is_chat else 1  # One route takes a flag, and the other a count.
         try:
-            reply: Any = client.post(route, body=options, cast_to=object)
+            reply = self._post(client, route, options)
         except openai.BadRequestError as error:
             if _PAST_THE_CONTEXT.search(str(error)):
                 return Generation("", fault=TOO_LONG)
@@ -78,11 +83,30 @@ class ServerGenerator:
         content = choice["message"].get("content") if is_chat else choice["text"]
         text = content or ""
         end = sampling.end(text)
-        logprobs = _logprobs(choice.get("logprobs") or {}, end)
+        logprobs = _logprobs(choice.get("logprobs") or {}, text, end)
         if sampling.needs_logprobs and end and not logprobs:
-            raise InputError("it gives no log-probabilities")
+            raise InputError(
+                "it gives no log-probabilities, which GiFT needs; Ollama's completions have none."
+            )
         is_cut_off = choice.get("finish_reason") == "length" and end == len(text)
         return Generation(text[:end], logprobs, CUT_OFF if is_cut_off else "")
+
+    def _post(self, client: openai.OpenAI, route: str, options: dict[str, Any]) -> Any:
+        """OpenAI's reasoning models name the limit otherwise, and take fewer options."""
+        while True:
+            refused = set(self._refused)
+            body = {name: value for name, value in options.items() if name not in refused}
+            if "max_tokens" in refused:
+                body["max_completion_tokens"] = options["max_tokens"]
+            try:
+                return client.post(route, body=body, cast_to=object)
+            except openai.BadRequestError as error:
+                named = _UNSUPPORTED.search(str(error))
+                if not named or named[1] not in body:
+                    raise
+                if named[1] in ("temperature", "top_p") and named[1] not in self._refused:
+                    log.warning("the server takes no %s for this model, so its own is used", named[1])
+                self._refused.add(named[1])
 
     def _explained(self, error: BaseException | None) -> InputError:
         is_known = isinstance(error, openai.OpenAIError | InputError)
@@ -94,15 +118,18 @@ class ServerGenerator:
         )
 
 
-def _logprobs(fields: dict[str, Any], characters: int) -> tuple[float, ...]:
-    """Of the tokens that spell the first `characters`. llama-server uses the chat's layout for both kinds."""
+def _logprobs(fields: dict[str, Any], text: str, end: int) -> tuple[float, ...]:
+    """Of the tokens that spell `text` up to `end`. llama-server uses the chat's layout for both kinds."""
     if fields.get("content"):
         pairs = [(each["token"], each["logprob"]) for each in fields["content"]]
     else:
         pairs = list(zip(fields.get("tokens") or (), fields.get("token_logprobs") or (), strict=True))
     kept = []
+    place = 0
     for token, logprob in pairs:
-        if characters > 0:
+        while text.startswith(" ", place) and not text.startswith(token, place):
+            place += 1  # Older vLLM drops a token's leading space.
+        if place < end:
             kept.append(float(logprob))
-        characters -= len(token)
+        place += len(token)
     return tuple(kept)

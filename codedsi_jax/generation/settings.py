@@ -23,7 +23,7 @@ class _ServerSetting(Setting):
 
 SETTINGS = {
     "generator.model": ModelSetting(
-        str, SMOLLM, "The model that writes: a Llama, or its name on the server."
+        str, SMOLLM, "The model that writes: a Llama or a Qwen, or its name on the server."
     ),
     "generator.server": _ServerSetting(
         str, "", "The address of a server with OpenAI's API. If empty, the model runs here."

@@ -62,9 +62,11 @@ def write_index(
     is_quick = "model" not in config  # Then there is no slow work to resume.
     kept = KeptInput(folder.input_folder(out), None if is_quick else key)
 
+    given_input = functools.cache(lambda: kept.get(lambda: _read(source, listing, config)))
+
     @functools.cache
     def corpus() -> Corpus:
-        shelves, facts = kept.get(lambda: _read(source, listing, config))
+        shelves, facts = given_input()
         return Corpus(shelves["corpus"], np.array(facts["positions"], int), facts["digest"])
 
     if is_dry:
@@ -78,6 +80,9 @@ def write_index(
         return
     if listing:
         _log_estimate(corpus(), config)
+    if sources and sources.digests != given_input().facts["files"]:  # A file changed before it was parsed.
+        sources = dataclasses.replace(sources, digests=given_input().facts["files"])
+        origin = None
     _build(corpus(), sources, kept, out, config, origin, snapshot_of)
     log.info("indexed %d documents with %s in %s", len(corpus().documents), method_name(config), out)
 
@@ -137,8 +142,7 @@ def _input_key(source: Source, listing: Listing | None, config: ConfigDict) -> s
     if None in query_files:
         return None
     if listing:
-        digests = {name: file.digest for name, file in listing.files.items()}
-        return input_key(digests, extract.VERSION, config.corpus.to_dict(), *query_files)
+        return input_key(listing.digests, extract.VERSION, config.corpus.to_dict(), *query_files)
     digest = source_digest(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
     return input_key(digest, config.corpus.to_dict(), *query_files) if digest else None
 
@@ -146,7 +150,11 @@ def _input_key(source: Source, listing: Listing | None, config: ConfigDict) -> s
 def _read(source: Source, listing: Listing | None, config: ConfigDict) -> Input:
     documents = documents_of(extract_folder(listing) if listing else source, config)
     corpus = Corpus.of(with_given_queries(documents, config))
-    facts = {"positions": corpus.positions.tolist(), "digest": corpus.digest}
+    facts = {
+        "positions": corpus.positions.tolist(),
+        "digest": corpus.digest,
+        "files": listing and listing.digests,
+    }
     return Input({"corpus": corpus.documents}, facts)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import safetensors
 from ml_collections import ConfigDict
 
 from codedsi_jax import storage
@@ -80,8 +81,10 @@ class Draft:
     ) -> None:
         settings = as_config(stored_values(config)).to_dict()
         manifest = Manifest(config.method, settings, report, checksums(self.staging))
+        mode = self.staging.stat().st_mode & 0o666  # As the umask has it. Some libraries write for the owner.
         # File by file: a rebuild with the same result has the same data folder, which readers may be using.
         for name in manifest.files:
+            (self.staging / name).chmod(mode)
             storage.move(self.staging / name, self.folder / manifest.data_folder / name)
         storage.write(self.folder / MANIFEST, manifest.to_json().encode())
         for job in _jobs(self.folder):
@@ -90,9 +93,7 @@ class Draft:
                 if runs.LOGS in parts:
                     parts.remove(runs.LOGS)
                     storage.copy(job / name, self.folder.joinpath(runs.LOGS, job.name, *parts))
-        for entry in self.folder.iterdir():
-            if _DATA.fullmatch(entry.name) and entry.name != manifest.data_folder:
-                storage.remove(entry)
+        remove_leftovers(self.folder, manifest)
         if kept is None:
             storage.remove(self.folder / WORK)
         else:
@@ -101,6 +102,16 @@ class Draft:
                 if job.name != kept.name:
                     storage.remove(job)
         record_origin(self.folder, origin, manifest)
+
+
+def remove_leftovers(folder: Place, manifest: Manifest) -> None:
+    """Old data, and the drafts of a process that was killed. The folder must be locked."""
+    for entry in list(folder.iterdir()):
+        is_old_data = _DATA.fullmatch(entry.name) and entry.name != manifest.data_folder
+        if is_old_data or (entry.name.endswith(storage.DRAFT) and entry.is_dir()):
+            storage.remove(entry)
+        elif entry.name.endswith(storage.DRAFT):
+            entry.unlink()
 
 
 def _jobs(folder: Place) -> list[Place]:
@@ -141,12 +152,12 @@ def _start_job(folder: Place, settings: dict[str, Any]) -> str:
 def draft(folder: Place) -> Iterator[Draft]:
     """Locks `folder` for one build, unless it is in a bucket."""
     check_writable(folder)
-    if hosts.is_leader() and not storage.is_bucket(folder):
-        with _locked(Path(folder)) as staging:
-            yield Draft(folder, staging)
-    else:
-        with tempfile.TemporaryDirectory(prefix="codedsi-") as name:
-            yield Draft(folder, Path(name))
+    is_local = hosts.is_leader() and not storage.is_bucket(folder)
+    try:
+        with _locked(Path(folder)) if is_local else tempfile.TemporaryDirectory(prefix="codedsi-") as staging:
+            yield Draft(folder, Path(staging))
+    except safetensors.SafetensorError as error:  # It has no OSError for a full disk.
+        raise OSError(f"{folder}: {error}") from None
 
 
 @contextlib.contextmanager
@@ -198,7 +209,8 @@ def check_writable(folder: Place) -> None:
     if not folder.is_dir():
         raise InputError(f"{folder}: is a file; an index needs a folder")
     names = {entry.name for entry in folder.iterdir()}
-    ours = {name for name in names if name in (_LOCK, WORK, ORIGIN, _GITIGNORE) or _DATA.fullmatch(name)}
+    ours = names & {_LOCK, WORK, ORIGIN, _GITIGNORE}
+    ours |= {name for name in names if _DATA.fullmatch(name) or name.endswith(storage.DRAFT)}
     if MANIFEST in names:
         try:
             read_manifest(folder)

@@ -8,7 +8,7 @@ from codedsi_jax.errors import InputError
 from codedsi_jax.index import folder
 from codedsi_jax.index.manifest import read_manifest
 from codedsi_jax.index.settings import stored_config
-from codedsi_jax.index.sources import SOURCES, Sources
+from codedsi_jax.index.sources import SOURCES
 from codedsi_jax.index.update import indexed_source, write_update
 from codedsi_jax.settings.values import method_name
 
@@ -18,19 +18,7 @@ _QUICK_TO_UPDATE = ("tree", "dense", "hybrid", "bm25", "tfidf")  # The others tr
 
 
 def refresh(index: Path) -> None:
-    write_update(_source_in_place(index), index, force=False)
-
-
-def _source_in_place(index: Path) -> Path:
-    """An index knows its source by a relative path, which leads somewhere else once the index is moved."""
-    source = indexed_source(index)
-    sources = Sources.load(index / read_manifest(index).data_folder)
-    assert sources is not None
-    root = index.resolve() / sources.root
-    present = sum((root / name).exists() for name in sources.digests)
-    if 2 * present < len(sources.digests):
-        raise InputError(f"{index}: most of its files are not in {source}; run `codedsi update SOURCE`")
-    return source
+    write_update(indexed_source(index), index, force=False)
 
 
 class Follower:
@@ -46,7 +34,7 @@ class Follower:
             config = stored_config(manifest.values)
             if SOURCES not in manifest.files or method_name(config) not in _QUICK_TO_UPDATE:
                 return
-            source = _source_in_place(self._index)
+            source = indexed_source(self._index)
             stamps = stamps_of(source, config.corpus.include, config.corpus.exclude)
         except (InputError, OSError):
             return  # Opening the index names the fault, if it matters.

@@ -14,6 +14,7 @@ FORMAT = "codedsi-index"
 VERSION = 2
 _READABLE = (1, VERSION)  # Version 1 stored every setting, read or not, and has no catalog.
 MANIFEST = "manifest.json"
+_MOST_BYTES = 2**24
 
 
 class DamagedIndexError(InputError):
@@ -49,9 +50,11 @@ class Manifest:
         header = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
         return json.dumps(header | dataclasses.asdict(self), indent=1) + "\n"
 
-    def verify(self, folder: Place) -> None:
+    def verify(self, folder: Place, only: str | None = None) -> None:
         """Refuses a data file that is missing, cut off or from another index."""
         for name, checksum in self.files.items():
+            if only and name != only:
+                continue
             path = folder / self.data_folder / name
             if not path.is_file():
                 raise DamagedIndexError(path, "the file is missing")
@@ -65,14 +68,20 @@ def read_manifest(folder: Place) -> Manifest:
         cause = f"no {MANIFEST}" if folder.is_dir() else "no such folder"
         raise InputError(f"{folder}: not an index: {cause}")
     try:
-        stored = json.loads(path.read_bytes())
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise ValueError(len(content))
+        stored = json.loads(content)
         if stored["format"] != FORMAT:
             raise ValueError(stored["format"])
         is_newer = stored["version"] > VERSION
         if not is_newer:
             manifest = Manifest(**{field.name: stored[field.name] for field in dataclasses.fields(Manifest)})
+            if not _is_well_formed(manifest):
+                raise ValueError(manifest.method)
             is_whole = stored["version"] in _READABLE and stored["fingerprint"] == manifest.fingerprint
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise DamagedIndexError(path, "not a manifest that can be read") from None
     if is_newer:
         raise InputError(
@@ -82,6 +91,11 @@ def read_manifest(folder: Place) -> Manifest:
     if not is_whole:
         raise DamagedIndexError(path, "the manifest does not match its fingerprint")
     return manifest
+
+
+def _is_well_formed(manifest: Manifest) -> bool:
+    parts = (manifest.config, manifest.report, manifest.files)
+    return isinstance(manifest.method, str) and all(isinstance(part, dict) for part in parts)
 
 
 def checksums(folder: Path) -> dict[str, str]:

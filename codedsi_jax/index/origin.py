@@ -73,7 +73,7 @@ def is_finished(folder: Place, origin: str | None) -> bool:
         if origin is None or json.loads((folder / ORIGIN).read_bytes()) != _record(origin, manifest):
             return False
         manifest.verify(folder)
-    except (ValueError, OSError):
+    except (ValueError, OSError, RecursionError):
         return False
     return True
 

@@ -27,8 +27,7 @@ class Sources:
 
         root = _seen_from(index, listing.root)
         source = _seen_from(index, listing.source)
-        digests = {name: file.digest for name, file in listing.files.items()}
-        return cls(root, source, extract.VERSION, digests)
+        return cls(root, source, extract.VERSION, listing.digests)
 
     def seen_from_below(self, inner: str) -> "Sources":
         """For an index in that folder within this one's."""

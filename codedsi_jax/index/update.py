@@ -41,6 +41,7 @@ def write_update(source: Source, index: str | os.PathLike[str], force: bool) -> 
     with folder.draft(out) as draft:
         manifest = read_manifest(out)  # Again: another update may have had its turn first.
         manifest.verify(out)
+        folder.remove_leftovers(out, manifest)
         _update(source, out, manifest, draft, force)
 
 
@@ -49,8 +50,7 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
     config = settings_read(stored_config(manifest.values), source)
     listing = listing_of(source, config)
     old_sources = Sources.load(data)
-    sources = Sources.of(listing, out) if listing else None
-    if sources and sources == old_sources:
+    if listing and Sources.of(listing, out) == old_sources:
         log.info("%s is up to date", out)
         return
 
@@ -68,6 +68,7 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
             raise InputError(f"{error}; to empty the index, pass --force") from None
         given = []
         corpus = Corpus.of([], may_be_empty=True)
+    sources = Sources.of(listing, out) if listing else None  # As they were parsed.
     if sources == old_sources and list(corpus.documents.lines()) == old_lines:
         log.info("%s is up to date", out)
         return
@@ -104,11 +105,18 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
 
 
 def indexed_source(index: Path) -> Path:
-    """The code that an index was built from."""
-    sources = Sources.load(index / read_manifest(index).data_folder)
+    """The code that an index was built from. Its path is relative, so leads elsewhere if the index moves."""
+    manifest = read_manifest(index)
+    manifest.verify(index, only=SOURCES)
+    sources = Sources.load(index / manifest.data_folder)
     if not sources:
         raise InputError(f"{index}: it was not built from a folder, so name the SOURCE")
-    return (index.resolve() / sources.source).resolve()
+    source = (index.resolve() / sources.source).resolve()
+    root = index.resolve() / sources.root
+    present = sum(os.path.lexists(root / name) for name in sources.digests)
+    if 2 * present < len(sources.digests):
+        raise InputError(f"{index}: most of its files are not in {source}; run `codedsi update SOURCE`")
+    return source
 
 
 def _with_kept_queries(

@@ -46,6 +46,12 @@ def _hybrid() -> Method:
     return method
 
 
+def _own_vectors() -> Method:
+    from codedsi_jax.methods import own_vectors
+
+    return own_vectors
+
+
 def _lexical() -> Method:
     from codedsi_jax.methods.lexical import method
 
@@ -58,6 +64,7 @@ _BUILT_IN: dict[str, Callable[[], Method]] = {
     "generative": _generative,
     "dense": _dense,
     "hybrid": _hybrid,
+    "own vectors": _own_vectors,
     "bm25": _lexical,
     "tfidf": _lexical,
 }

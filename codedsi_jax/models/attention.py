@@ -11,8 +11,11 @@ import jax.numpy as jnp
 from flax import nnx
 
 from codedsi_jax.models import kernels
+from codedsi_jax.models.blocks import in_blocks
 from codedsi_jax.models.layers import MASKED, NO_DROPOUT, Dropout, KeysValues, Linear, product
 from codedsi_jax.parallel.chips import Chip, warn_once
+
+_LONGEST_WHOLE_ROW = 2048
 
 # From queries [B, H, L, E], keys and values [B, key heads, S, E] and the logits' scale,
 # to mixed values [B, H, L, E].
@@ -45,35 +48,50 @@ def within_segments(
     *,
     bias_HxLxS: jax.Array | None = None,
     is_causal: bool = False,
+    reach: int | None = None,
 ) -> Attend:
     """Lets a token attend only within its own segment, by the fastest way that gives the same result.
 
     A row may pack several texts, numbered from 1; padding is 0. So a plain attention mask is one segment.
+    `reach` is the distance of the furthest token that is seen. It cannot be had together with a bias.
     """
-    sight = kernels.Sight(segment_BxL, segment_BxS, bias_HxLxS, is_causal)
-    plain = plain_attention(as_bias(sight), drop)
+    sight = kernels.Sight(segment_BxL, segment_BxS, bias_HxLxS, is_causal, reach)
+    is_long = bias_HxLxS is None and segment_BxL.shape[1] == segment_BxS.shape[1] > _LONGEST_WHOLE_ROW
 
     def attend(query: jax.Array, key: jax.Array, value: jax.Array, scale: float) -> jax.Array:
-        kernel = chip.attention_kernel
-        if not kernel or not kernels.pays(kernel, query, key):
-            return plain(query, key, value, scale)
-        if drop.attention_rate:
-            obstacle = "fused attention has no dropout, and config.train.attention_dropout is not 0"
-        else:
-            obstacle = kernels.refusal(kernel, query, sight)
-        if obstacle:
-            warn_once(f"attention takes the plain path, which is slower: {obstacle}")
-            return plain(query, key, value, scale)
-        return kernels.fused_attention(query, key, value, sight, kernel=kernel, scale=scale)
+        kernel = _kernel_for(chip, query, key, sight, drop)
+
+        def within(own: kernels.Sight, own_drop: Dropout, *arrays: jax.Array) -> jax.Array:
+            query, key, value = arrays
+            if kernel:
+                return kernels.fused_attention(query, key, value, own, kernel=kernel, scale=scale)
+            return plain_attention(as_bias(own), own_drop)(query, key, value, scale)
+
+        if is_long and kernel != "pallas":  # That kernel alone takes its mask as a rule, and not as a matrix.
+            return in_blocks(within, sight, drop, query, key, value)
+        return within(sight, drop, query, key, value)
 
     return attend
 
 
+def _kernel_for(
+    chip: Chip, query: jax.Array, key: jax.Array, sight: kernels.Sight, drop: Dropout
+) -> str | None:
+    kernel = chip.attention_kernel
+    if not kernel or not kernels.pays(kernel, query, key):
+        return None
+    if drop.attention_rate:
+        obstacle = "fused attention has no dropout, and config.train.attention_dropout is not 0"
+    else:
+        obstacle = kernels.refusal(kernel, query, sight)
+    if obstacle:
+        warn_once(f"attention takes the plain path, which is slower: {obstacle}")
+        return None
+    return kernel
+
+
 def as_bias(sight: kernels.Sight) -> jax.Array:
-    is_seen_Bx1xLxS = sight.shares_segment()
-    if sight.is_causal:
-        is_seen_Bx1xLxS &= jnp.tri(is_seen_Bx1xLxS.shape[2], dtype=bool)
-    mask_Bx1xLxS = jnp.where(is_seen_Bx1xLxS, 0.0, MASKED)
+    mask_Bx1xLxS = jnp.where(sight.is_seen(), 0.0, MASKED)
     return mask_Bx1xLxS if sight.bias_HxLxS is None else sight.bias_HxLxS + mask_Bx1xLxS
 
 

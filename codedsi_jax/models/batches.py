@@ -62,12 +62,16 @@ def map_batches(
     outputs: Any = None
     for number, result in _one_ahead(run, batches) if at_once == 1 else _in_threads(run, batches, at_once):
         if outputs is None:
-            outputs = jax.tree.map(lambda x: np.empty((count, *x.shape[number.ndim :]), x.dtype), result)
+            outputs = _room_for(result, count, number.ndim)
         is_text = number >= 0
         for output, part in zip(jax.tree.leaves(outputs), jax.tree.leaves(result), strict=True):
             output[number[is_text]] = np.asarray(part)[is_text]
         advance(int(np.count_nonzero(is_text)), "")
     return outputs
+
+
+def _room_for(result: Any, count: int, leading_axes: int) -> Any:
+    return jax.tree.map(lambda x: np.empty((count, *x.shape[leading_axes:]), x.dtype), result)
 
 
 def _one_ahead(run: Callable[[Batch], Any], batches: Iterable[Batch]) -> Iterator[Any]:

@@ -9,7 +9,14 @@ from codedsi_jax.models.families import FAMILIES, Architecture
 from codedsi_jax.settings import extensions
 
 
-def configured_embedder(name: str, config: ConfigDict, dtype: str, similarity: str | None = None) -> Embedder:
+def embedder_to_train(config: ConfigDict) -> Embedder:
+    similarity = config.contrastive.similarity
+    return configured_embedder(config.model, config, config.train.dtype, similarity, config.seed)
+
+
+def configured_embedder(
+    name: str, config: ConfigDict, dtype: str, similarity: str | None = None, pooler_seed: int | None = None
+) -> Embedder:
     """The model `name`, with its conventions overruled by `config.encoder`."""
     changes = {key: value for key, value in config.encoder.to_dict().items() if value is not None}
     if "pooling" in changes:
@@ -18,7 +25,8 @@ def configured_embedder(name: str, config: ConfigDict, dtype: str, similarity: s
     similarity = similarity or configured_similarity
     if similarity:
         changes["normalize"] = similarity == "cosine"
-    return load_embedder(name, dtype, adjust=functools.partial(_with_own_settings, config), **changes)
+    adjust = functools.partial(_with_own_settings, config)
+    return load_embedder(name, dtype, adjust=adjust, pooler_seed=pooler_seed, **changes)
 
 
 def _with_own_settings(config: ConfigDict, architecture: Architecture) -> Architecture:

@@ -20,6 +20,10 @@ POOLINGS = {
 }
 POOLER = "pooler"  # The first token through the checkpoint's dense layer and tanh, as CodeBERT is used.
 
+STATIC = "static-embedding"  # The model type of a folder whose first module is a table of vectors.
+STATIC_TABLE = "embedding.weight"
+STATIC_LENGTH = 8192
+
 _DEFAULT_LENGTH = 256
 _UNIXCODER_PROMPT = "<encoder-only></s>"
 
@@ -57,16 +61,34 @@ def read_conventions(name: str, folder: Path, tokenizer: Tokenizer, max_length: 
     return Conventions(**settings)
 
 
+def static_folder(folder: Path) -> Path | None:
+    """Where a model of static embeddings has its table and tokenizer. None for any other model."""
+    path = folder / "modules.json"
+    if not path.is_file():
+        return None
+    with reading(path):
+        first = read_json(path)[0]
+        return folder / first["path"] if first["type"].endswith(".StaticEmbedding") else None
+
+
+def load_tokenizer(folder: Path, vocabulary: int) -> Tokenizer:
+    """Static embeddings put no special token around a text."""
+    static = static_folder(folder)
+    return Tokenizer.load(static or folder, vocabulary, is_bare=static is not None)
+
+
 def _read_modules(folder: Path, max_length: int) -> dict[str, Any]:
     modules = read_json(folder / "modules.json")
     kinds = [module["type"].rpartition(".")[2] for module in modules]
-    if modules[0]["path"] or not re.fullmatch(r"Transformer Pooling( Dense)*( Normalize)?", " ".join(kinds)):
+    is_static = kinds[0] == "StaticEmbedding"
+    is_known = re.fullmatch(r"(Transformer Pooling|StaticEmbedding)( Dense)*( Normalize)?", " ".join(kinds))
+    if not is_known or (modules[0]["path"] and not is_static):
         raise InputError(
             f"{folder / 'modules.json'}: the modules are {', '.join(kinds)}; supported here: "
-            "Transformer (in the folder itself), Pooling, then any Dense and Normalize"
+            "Transformer (in the folder itself) and Pooling, or StaticEmbedding; then any Dense and Normalize"
         )
     paths = [folder / module["path"] for module in modules]
-    pooling = read_json(paths[1] / "config.json")
+    pooling = {"pooling_mode": "mean"} if is_static else read_json(paths[1] / "config.json")
     switched_on = [mode for mode, switch in POOLINGS.items() if pooling.get(switch)]
     modes = pooling.get("pooling_mode") or switched_on
     modes = [modes] if isinstance(modes, str) else modes
@@ -79,15 +101,17 @@ def _read_modules(folder: Path, max_length: int) -> dict[str, Any]:
         raise InputError(f"{folder}: the similarity {similarity!r} is not supported; cosine and dot are")
     transformer = _optional(folder / "sentence_bert_config.json")
     length = transformer.get("max_seq_length")
-    if not length:
+    if not length and not is_static:
         length = _optional(folder / "tokenizer_config.json").get("model_max_length")
+    length = int(min(length or max_length, max_length))
+    ours = model.get("codedsi", {})  # Format version 1 has the query's length here.
     return _prompts(model) | {
         "pooling": tuple(modes),
         "normalize": "Normalize" in kinds or similarity == "cosine",
         "pools_prompt": pooling.get("include_prompt", True),
         "lower_case": transformer.get("do_lower_case", False),
-        "code_length": int(min(length or max_length, max_length)),
-        "query_length": model.get("codedsi", {}).get("query_length"),
+        "code_length": transformer.get("document_length") or length,
+        "query_length": transformer.get("query_length") or ours.get("query_length") or length,
         "dense_folders": tuple(path for path, kind in zip(paths, kinds, strict=True) if kind == "Dense"),
     }
 

@@ -17,13 +17,13 @@ from codedsi_jax.corpus.seen import read_seen
 from codedsi_jax.errors import InputError
 from codedsi_jax.models.batches import map_batches, round_length
 from codedsi_jax.models.bert.model import Bert
-from codedsi_jax.models.conventions import POOLER, Conventions, read_conventions
+from codedsi_jax.models.conventions import POOLER, STATIC, Conventions, load_tokenizer, read_conventions
 from codedsi_jax.models.encoder import Dense, Encoder, normalize
 from codedsi_jax.models.families import Architecture, Backbone, family_of, read_architecture
 from codedsi_jax.models.layers import Linear
 from codedsi_jax.models.packing import TEXTS_PER_ROW, packed
 from codedsi_jax.models.resume import in_slices
-from codedsi_jax.models.state import for_inference, jit_method
+from codedsi_jax.models.state import for_inference, from_arrays, jit_method
 from codedsi_jax.models.tokenizer import Tokenizer, Tokens
 from codedsi_jax.models.tokenizing import Side, Tokenizing
 from codedsi_jax.models.weights.files import model_folder, read_json, reading
@@ -123,18 +123,29 @@ def load_embedder(
     dtype: str = "float32",
     *,
     adjust: Callable[[Architecture], Architecture] = dict,
+    pooler_seed: int | None = None,
     **changes: Any,
 ) -> Embedder:
     """An encoder of any family, by hub name or folder.
 
     `adjust` gives the architecture that the family receives, and `changes` overrule the conventions.
+    With `pooler_seed`, which is for training, a BERT that lacks the pooler that is asked for gets a new one.
     """
     folder = model_folder(name)
     architecture = adjust(read_architecture(folder))
     backbone: Backbone = family_of(architecture["model_type"]).load(folder, architecture, dtype)
-    tokenizer = Tokenizer.load(folder, backbone.vocabulary)
+    tokenizer = load_tokenizer(folder, backbone.vocabulary)
     conventions = read_conventions(name, folder, tokenizer, backbone.max_length)
     conventions = dataclasses.replace(conventions, **changes)
+    if architecture["model_type"] == STATIC and conventions.pooling != ("mean",):
+        raise InputError(f"model {name}: static embeddings have only the pooling `mean`")
+    if conventions.pooling == (POOLER,) and isinstance(backbone, Bert) and backbone.pooler is None:
+        if pooler_seed is None:
+            log.info("model %s has no pooler layer, so the mean of its tokens is used", name)
+            conventions = dataclasses.replace(conventions, pooling=("mean",))
+        else:
+            log.info("model %s has no pooler layer, so a new one is trained", name)
+            backbone.pooler = _new_pooler(backbone.width, dtype, pooler_seed)
     if conventions.pooling == (POOLER,):
         dense = [_take_pooler(backbone, name)]
         conventions = dataclasses.replace(conventions, pooling=("cls",))
@@ -145,6 +156,13 @@ def load_embedder(
     _check_length(embedder, "query", name)
     _check_length(embedder, "code", name)
     return embedder
+
+
+def _new_pooler(width: int, dtype: str, seed: int) -> Linear:
+    """Initialised as in transformers."""
+    kernel = np.random.default_rng(seed).normal(0, 0.02, (width, width)).astype(np.float32)
+    make = functools.partial(Linear, width, width, dtype, bias=True)
+    return from_arrays(make, {"kernel": kernel, "bias": np.zeros(width, np.float32)})
 
 
 def _take_pooler(backbone: Backbone, name: str) -> Dense:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from codedsi_jax.corpus.seen import add_seen
-from codedsi_jax.models.conventions import POOLINGS, Conventions
+from codedsi_jax.models.conventions import POOLINGS, STATIC, Conventions
 from codedsi_jax.models.embedder import Embedder
 from codedsi_jax.models.encoder import Dense, Encoder
 from codedsi_jax.models.families import BertFamily, family_of
@@ -29,10 +29,13 @@ _ROLES = {
 def export_embedder(embedder: Embedder, folder: Path) -> None:
     _write_backbone(embedder, folder)
     _write_tokenizer(embedder, folder)
-    _write_pooling(embedder, folder / "1_Pooling")
-    for number, layer in enumerate(embedder.encoder.dense, 2):
+    is_static = embedder.architecture["model_type"] == STATIC
+    kinds = ["StaticEmbedding"] if is_static else ["Transformer", "Pooling"]
+    if not is_static:
+        _write_pooling(embedder, folder / "1_Pooling")
+    for number, layer in enumerate(embedder.encoder.dense, len(kinds)):
         _write_dense(layer, folder / f"{number}_Dense")
-    _write_modules(embedder, folder)
+    _write_modules(embedder, kinds, folder)
     _write_conventions(embedder.conventions, folder)
     add_seen(folder, keys=embedder.seen)
 
@@ -72,6 +75,7 @@ def _write_tokenizer(embedder: Embedder, folder: Path) -> None:
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_input_names": ["input_ids", "attention_mask"],
         "model_max_length": conventions.code_length,
+        "pad_token": next(iter(tokenizer.special_names), None),  # Any will do, where none has that role.
         **{f"{role}_token": name for role, names in _ROLES.items() for name in known(*names)},
         "additional_special_tokens": sorted(set(known(*in_prompts))),
     }
@@ -88,8 +92,8 @@ def _write_pooling(embedder: Embedder, folder: Path) -> None:
     write_json(folder / "config.json", pooling)
 
 
-def _write_modules(embedder: Embedder, folder: Path) -> None:
-    kinds = ["Transformer", "Pooling"] + ["Dense"] * len(embedder.encoder.dense)
+def _write_modules(embedder: Embedder, first_kinds: list[str], folder: Path) -> None:
+    kinds = first_kinds + ["Dense"] * len(embedder.encoder.dense)
     if embedder.conventions.normalize:
         kinds.append("Normalize")
     modules = [
@@ -106,12 +110,12 @@ def _write_modules(embedder: Embedder, folder: Path) -> None:
 
 def _write_conventions(conventions: Conventions, folder: Path) -> None:
     transformer = {"max_seq_length": conventions.code_length, "do_lower_case": conventions.lower_case}
+    if conventions.query_length != conventions.code_length:  # Older sentence-transformers refuse this key.
+        transformer["query_length"] = conventions.query_length
     write_json(folder / "sentence_bert_config.json", transformer)
     model = {
         "prompts": {"query": conventions.query_prompt, "document": conventions.code_prompt},
         "similarity_fn_name": "cosine" if conventions.normalize else "dot",
-        # sentence-transformers has one length for both sides.
-        "codedsi": {"query_length": conventions.query_length},
     }
     write_json(folder / "config_sentence_transformers.json", model)
 

@@ -13,7 +13,14 @@ from codedsi_jax.errors import InputError
 from codedsi_jax.models.bert.checkpoint import load_bert
 from codedsi_jax.models.bert.config import bert_renames
 from codedsi_jax.models.bert.model import Bert
+from codedsi_jax.models.conventions import STATIC, static_folder
 from codedsi_jax.models.layers import Dropout, Linear
+from codedsi_jax.models.rotary.gemma import GEMMA3
+from codedsi_jax.models.rotary.llama import LLAMA
+from codedsi_jax.models.rotary.modernbert import MODERNBERT
+from codedsi_jax.models.rotary.nomic import NOMIC_BERT
+from codedsi_jax.models.rotary.qwen import QWEN2, QWEN3
+from codedsi_jax.models.static import StaticFamily
 from codedsi_jax.models.t5.checkpoint import load_t5_encoder, t5_encoder_renames
 from codedsi_jax.models.t5.model import T5Encoder
 from codedsi_jax.models.weights.files import read_json, reading
@@ -102,17 +109,29 @@ FAMILIES: dict[str, EncoderFamily[Any]] = {
     "xlm-roberta": BertFamily("XLMRobertaModel"),
     "t5": T5Family(),
 }
+# An extension may take these names, and is then used in their place.
+_REPLACEABLE: dict[str, EncoderFamily[Any]] = {
+    "gemma3_text": GEMMA3,
+    "llama": LLAMA,
+    "modernbert": MODERNBERT,
+    "nomic_bert": NOMIC_BERT,
+    "qwen2": QWEN2,
+    "qwen3": QWEN3,
+    STATIC: StaticFamily(),
+}
 
 
 def read_architecture(folder: Path) -> Architecture:
     """Refuses a model that no family reads."""
+    if static_folder(folder):
+        return {"model_type": STATIC}
     path = folder / "config.json"
     with reading(path):
         architecture = read_json(path)
         model_type = architecture.get("model_type")
     if isinstance(model_type, str) and model_type in FAMILIES:
         return architecture
-    supported = [*FAMILIES, *extensions.registered(extensions.Kind.ENCODER)]
+    supported = [*FAMILIES, *_REPLACEABLE, *extensions.registered(extensions.Kind.ENCODER)]
     if model_type not in supported:
         raise InputError(
             f"{path}: model_type is {model_type!r}; supported here: {', '.join(supported)}; "
@@ -124,6 +143,8 @@ def read_architecture(folder: Path) -> Architecture:
 def family_of(model_type: str) -> EncoderFamily[Any]:
     if model_type in FAMILIES:
         return FAMILIES[model_type]
+    if model_type in _REPLACEABLE and model_type not in extensions.registered(extensions.Kind.ENCODER):
+        return _REPLACEABLE[model_type]
     return _Outside(model_type, extensions.find(extensions.Kind.ENCODER, model_type))
 
 

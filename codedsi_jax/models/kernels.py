@@ -32,6 +32,21 @@ class Sight:
     segment_BxS: Any
     bias_HxLxS: Any  # Or None.
     is_causal: bool = dataclasses.field(metadata={"static": True})
+    reach: int | None = dataclasses.field(default=None, metadata={"static": True})  # The furthest key seen.
+    offset: Any = None  # For a block of a row: how far its first query stands after its first key.
+
+    def is_seen(self) -> jax.Array:
+        """[B, 1, L, S]."""
+        is_seen_Bx1xLxS = self.shares_segment()
+        _, _, queries, keys = is_seen_Bx1xLxS.shape
+        distance_LxS = jnp.arange(queries)[:, None] - jnp.arange(keys)
+        if self.offset is not None:
+            distance_LxS += self.offset
+        if self.is_causal:
+            is_seen_Bx1xLxS &= distance_LxS >= 0
+        if self.reach is not None:
+            is_seen_Bx1xLxS &= jnp.abs(distance_LxS) <= self.reach
+        return is_seen_Bx1xLxS
 
     def shares_segment(self) -> jax.Array:
         return jnp.equal(self.segment_BxL[:, None, :, None], self.segment_BxS[:, None, None, :])
@@ -63,15 +78,15 @@ def fused_attention(
     run, multiple = {"cudnn": (_cudnn, 2), "pallas": (_pallas, _LANES)}[kernel]
 
     def on_own_part(query: jax.Array, key: jax.Array, value: jax.Array, *seen: Any) -> jax.Array:
-        segment_BxL, segment_BxS, bias_HxLxS = seen
-        own = Sight(segment_BxL, segment_BxS, bias_HxLxS, sight.is_causal)
+        segment_BxL, segment_BxS, bias_HxLxS, offset = seen
+        own = Sight(segment_BxL, segment_BxS, bias_HxLxS, sight.is_causal, sight.reach, offset)
         return run(*_padded(query, key, value, own, multiple), scale)[:, :, : query.shape[2]]
 
     by_head: Axes = ("batch", "heads")
     return on_each_device(
         on_own_part,
-        [query, key, value, sight.segment_BxL, sight.segment_BxS, sight.bias_HxLxS],
-        [by_head, by_head, by_head, ("batch",), ("batch",), ("heads",)],
+        [query, key, value, sight.segment_BxL, sight.segment_BxS, sight.bias_HxLxS, sight.offset],
+        [by_head, by_head, by_head, ("batch",), ("batch",), ("heads",), ()],
     )
 
 
@@ -87,6 +102,8 @@ def _padded(
         jnp.pad(sight.segment_BxS, (whole, keys), constant_values=-1),
         None if sight.bias_HxLxS is None else jnp.pad(sight.bias_HxLxS, (whole, queries, keys)),
         sight.is_causal,
+        sight.reach,
+        sight.offset,
     )
     key, value = (jnp.pad(each, (whole, whole, keys, whole)) for each in (key, value))
     return jnp.pad(query, (whole, whole, queries, whole)), key, value, longer
@@ -96,7 +113,7 @@ def _cudnn(query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, sca
     width = query.shape[-1]
     query, key, value = (each.swapaxes(1, 2) for each in (query, key, value))
     if sight.bias_HxLxS is None:
-        bias = jnp.where(sight.shares_segment(), 0, _UNSEEN)
+        bias = jnp.where(sight.is_seen(), 0, _UNSEEN)
     else:
         # cuDNN gives a bias a gradient only if all rows share it, and otherwise zero, without a word.
         # So the segments cannot join the bias, and travel in the heads' features.
@@ -110,7 +127,7 @@ def _cudnn(query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, sca
         value,
         bias.astype(query.dtype),
         scale=scale,
-        is_causal=sight.is_causal,
+        is_causal=sight.is_causal and sight.offset is None,
         implementation="cudnn",
     )
     return mixed[..., :width].swapaxes(1, 2)
@@ -138,7 +155,9 @@ def _splash(query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, bl
     from jax.experimental.pallas.ops.tpu import splash_attention as splash  # Pallas is slow to import.
 
     shape = (query.shape[2], key.shape[2])
-    mask = splash.CausalMask(shape) if sight.is_causal else splash.FullMask(shape)
+    mask: Any = splash.CausalMask(shape) if sight.is_causal else splash.FullMask(shape)
+    if sight.reach is not None:
+        mask = splash.LocalMask(shape, (sight.reach, 0 if sight.is_causal else sight.reach), 0)
     blocks = splash.BlockSizes(
         block_q=block,
         block_kv=block,

@@ -5,6 +5,7 @@ so is what a stack of layers takes and returns. Inside it, an accelerator keeps 
 CPU in float32: the stack casts its input, and every layer returns the type that it was given.
 """
 
+import copy
 import functools
 import math
 from collections.abc import Callable
@@ -148,15 +149,33 @@ class Embedding(nnx.Module):
 
 
 class RmsNorm(nnx.Module):
-    def __init__(self, width: int, epsilon: float) -> None:
+    """Gemma stores how far each scale is from an `offset` of 1."""
+
+    def __init__(self, width: int, epsilon: float, offset: float = 0.0) -> None:
         self.epsilon = epsilon
-        self.scale = nnx.Param(jnp.ones(width))
+        self.offset = offset
+        self.scale = nnx.Param(jnp.ones(width) - offset)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return in_float32(self._normalise)(x, self.scale[...])
+        return in_float32(self._normalise)(x, self.offset + self.scale[...])
 
     def _normalise(self, x: jax.Array, scale: jax.Array) -> jax.Array:
         return x * jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + self.epsilon) * scale
+
+
+class LayerNorm(nnx.Module):
+    def __init__(self, width: int, epsilon: float, *, bias: bool = True) -> None:
+        self.epsilon = epsilon
+        self.scale = nnx.Param(jnp.ones(width))
+        self.bias = nnx.Param(jnp.zeros(width)) if bias else None
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        bias = jnp.zeros(()) if self.bias is None else self.bias[...]
+        return in_float32(self._normalise)(x, self.scale[...], bias)
+
+    def _normalise(self, x: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:
+        x = x - x.mean(-1, keepdims=True)
+        return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + self.epsilon) * scale + bias
 
 
 class Frozen(nnx.Variable):
@@ -235,6 +254,14 @@ class Dropout:
 
     def attention(self, weight: jax.Array) -> jax.Array:
         return self._drop(weight, self.attention_rate)
+
+    def in_loop(self, turn: jax.Array) -> "Dropout":
+        """For the body of a loop, which is traced once: other masks at each `turn`."""
+        self._calls += 1
+        own = copy.copy(self)
+        if self._seeds is not None:
+            own._seeds = mix(self._seeds ^ turn.astype(jnp.uint32))
+        return own
 
     def _drop(self, x: jax.Array, rate: float) -> jax.Array:
         if self._seeds is None or rate == 0:

@@ -1,4 +1,4 @@
-"""What `Embedder` does, in NumPy, a text at a time, for an exported encoder of the BERT family."""
+"""What `Embedder` does, in NumPy, a text at a time, for an exported BERT or static embeddings."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +9,13 @@ from codedsi_jax.corpus.generated import combined
 from codedsi_jax.corpus.records import Generated
 from codedsi_jax.models.bert.config import MODEL_TYPES
 from codedsi_jax.models.bert.plain import PlainBert
-from codedsi_jax.models.conventions import read_conventions
+from codedsi_jax.models.conventions import (
+    STATIC,
+    STATIC_LENGTH,
+    STATIC_TABLE,
+    read_conventions,
+    static_folder,
+)
 from codedsi_jax.models.tokenizer import Tokenizer
 from codedsi_jax.models.tokenizing import Side, Tokenizing
 from codedsi_jax.models.weights.files import read_json
@@ -28,15 +34,26 @@ _POOLINGS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 
 def is_plain(folder: Path) -> bool:
-    return read_json(folder / "config.json").get("model_type") in MODEL_TYPES
+    return read_json(folder / "config.json").get("model_type") in (*MODEL_TYPES, STATIC)
+
+
+class _PlainStatic:
+    max_length = STATIC_LENGTH
+
+    def __init__(self, folder: Path) -> None:
+        self._table_VxD = OnDisk(folder / "model.safetensors")[STATIC_TABLE]
+        self.vocabulary = len(self._table_VxD)
+
+    def __call__(self, token_L: np.ndarray) -> np.ndarray:
+        """A text with no token has the vector 0."""
+        return self._table_VxD[token_L] if len(token_L) else np.zeros_like(self._table_VxD[:1])
 
 
 class PlainEmbedder(Tokenizing):
     def __init__(self, folder: Path) -> None:
-        self._backbone = PlainBert(folder)
-        config = self._backbone.config
-        self.tokenizer = Tokenizer.load(folder, config.vocabulary)
-        self.conventions = read_conventions(str(folder), folder, self.tokenizer, config.max_length)
+        self._backbone = _PlainStatic(folder) if static_folder(folder) else PlainBert(folder)
+        self.tokenizer = Tokenizer.load(folder, self._backbone.vocabulary)
+        self.conventions = read_conventions(str(folder), folder, self.tokenizer, self._backbone.max_length)
         self._dense = [_dense_layer(each) for each in self.conventions.dense_folders]
 
     def embed(self, texts: Sequence[str], side: Side) -> np.ndarray:

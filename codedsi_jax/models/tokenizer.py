@@ -82,10 +82,13 @@ class Tokenizer:
         self._closing = probe.ids[len(probe.ids) - after :]
 
     @classmethod
-    def load(cls, folder: Path, vocabulary: int) -> "Tokenizer":
+    def load(cls, folder: Path, vocabulary: int, *, is_bare: bool = False) -> "Tokenizer":
         """The tokenizer in `folder`, for a model with `vocabulary` embeddings."""
         with reading(folder / _FILE if (folder / _FILE).is_file() else folder):
-            tokenizer = cls(_read_backend(folder))
+            backend = _read_backend(folder)
+            if is_bare:
+                backend.post_processor = None
+            tokenizer = cls(backend)
         size = tokenizer._backend.get_vocab_size(with_added_tokens=False)
         if size > vocabulary:
             raise InputError(f"{folder}: the tokenizer has {size} tokens, and the model only {vocabulary}")
@@ -103,6 +106,11 @@ class Tokenizer:
 
     def name(self, token: int) -> str:
         return self._backend.id_to_token(token) or ""
+
+    @property
+    def special_names(self) -> list[str]:
+        added = self._backend.get_added_tokens_decoder()
+        return [added[token].content for token in sorted(added) if added[token].special]
 
     def pieces(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's tokens, with no special ones around them."""

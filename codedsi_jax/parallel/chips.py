@@ -68,11 +68,8 @@ def corpus_dtype(config: ConfigDict, count: int) -> str:
     is_large = count >= _LARGE_CORPUS
     if config.search.dtype == "auto" and is_large and meshes.devices()[0].platform == "cpu":
         description = Path("/proc/cpuinfo")
-        return (
-            "bfloat16"
-            if description.is_file() and gains_from_bfloat16(description.read_text())
-            else "float32"
-        )
+        if description.is_file() and gains_from_bfloat16(description.read_text()):
+            return "bfloat16"
     return search_dtype(config)
 
 

@@ -29,10 +29,9 @@ from codedsi_jax.methods.tree import model as tree
 from codedsi_jax.methods.tree.planning import Planner
 from codedsi_jax.methods.tree.retriever import BEAMS_AT_ONCE
 from codedsi_jax.methods.tree.tree import Tree, digit_trie
-from codedsi_jax.models import top_k
-from codedsi_jax.models.configured import configured_embedder
+from codedsi_jax.models import lora, top_k
+from codedsi_jax.models.configured import configured_embedder, embedder_to_train
 from codedsi_jax.models.embedder import TOKENS_ON_ACCELERATOR, Embedder, embed_rows
-from codedsi_jax.models.llama import lora
 from codedsi_jax.models.llama import sampling as llama_sampling
 from codedsi_jax.models.llama.checkpoint import llama_config
 from codedsi_jax.models.llama.model import Llama
@@ -205,7 +204,9 @@ def _gift(config: ConfigDict, devices: Sequence[Any]) -> list[Workload]:
 def _pairs(config: ConfigDict, devices: Sequence[Any]) -> Workload:
     mesh = make_mesh(config, devices)
     size = config.train.batch_size
-    embedder = configured_embedder(config.model, config, config.train.dtype, config.contrastive.similarity)
+    embedder = embedder_to_train(config)
+    if config.lora.rank:
+        lora.adapt(embedder.encoder.backbone, config.lora.rank, config.lora.alpha, config.seed)
     sides = _tokens(size, embedder.length("query")), _tokens(size, embedder.length("code"))
     estimator = (
         None if config.soft.estimator == "none" else lambda numbers, rows: np.zeros((size, size), np.float32)
@@ -222,7 +223,8 @@ def _encoding(embedder: Embedder, devices: Sequence[Any]) -> Workload:
     encoder = embedder.encoder
     pure = as_pure(for_inference(encoder, encoder.dtype, devices), embed_rows)
     rows = [(np.int32, length)] * 2
-    return _over_rows("encoding", *pure, devices, TOKENS_ON_ACCELERATOR // length, rows, skip=0, unit=True)
+    each = max(TOKENS_ON_ACCELERATOR // length, 1)
+    return _over_rows("encoding", *pure, devices, each, rows, skip=0, unit=True)
 
 
 def _training(name: str, model: nnx.Module, task: Task, config: ConfigDict, mesh: Mesh) -> Workload:

@@ -140,8 +140,7 @@ class Index:
         """`search` for each query, run in batches."""
         if isinstance(queries, str):
             raise TypeError("search_many takes a list of queries; use search for one")
-        if k < 1:
-            raise InputError(f"k must be at least 1, not {k}")
+        _check_k(k)
         texts = list(queries)
         if len(exemplars) not in (0, len(texts)) or any(isinstance(each, str) for each in exemplars):
             raise TypeError("exemplars needs a list of codes for each query")
@@ -150,6 +149,13 @@ class Index:
             exemplars = [()] * len(texts)
         wanted = _wanted(path, language, exclude)
         return self._pipeline.search(texts, k, wanted, exemplars, looks_up_names=self._looks_up_names)
+
+    def search_vectors(
+        self, vectors: Any, k: int = 10, *, path: Filter = (), language: Filter = (), exclude: Filter = ()
+    ) -> list[list[Hit]]:
+        """`search_many` for an index from `index_vectors`. `vectors` has a row for each query."""
+        _check_k(k)
+        return self._pipeline.search_vectors(vectors, k, _wanted(path, language, exclude))
 
 
 def open_index(
@@ -213,6 +219,11 @@ def stages_of(index: Index) -> list[str]:
     if index._looks_up_names:
         names.append("name_lookup")
     return names
+
+
+def _check_k(k: int) -> None:
+    if k < 1:
+        raise InputError(f"k must be at least 1, not {k}")
 
 
 def _check_queries(texts: list[str]) -> None:

@@ -3,12 +3,15 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.records import Document, Generated
+from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import StoredDocuments
+from codedsi_jax.methods.own_vectors import OwnVectors
 from codedsi_jax.methods.protocol import Retriever
 from codedsi_jax.search import repository
 from codedsi_jax.search.filters import Filters, Wanted
@@ -40,7 +43,7 @@ class Pipeline:
         ]
 
         allowed_N = self._allowed(wanted)
-        pool = len(self._documents) if allowed_N is None else int(np.count_nonzero(allowed_N))
+        pool = self._pool(allowed_N)
         if not queries or not pool:
             return [[] for _ in queries]
 
@@ -56,8 +59,23 @@ class Pipeline:
             found.append([Hit(document_of(number), score) for number, score in ranking])
         return found
 
+    def search_vectors(self, queries: Any, k: int, wanted: Wanted) -> list[list[Hit]]:
+        """No stage that reads a query's text takes part."""
+        if not isinstance(self._retriever, OwnVectors):
+            raise InputError(
+                "this index encodes its own queries; search_vectors is for one from index_vectors"
+            )
+        allowed_N = self._allowed(wanted)
+        pool = self._pool(allowed_N)
+        number_QxK, score_QxK = self._retriever.nearest(queries, max(min(k, pool), 1), allowed_N)
+        rankings = map(zip, number_QxK[:, :pool].tolist(), score_QxK[:, :pool].tolist())
+        return [[Hit(self._documents.get(number), score) for number, score in each] for each in rankings]
+
     def note(self, query: str, hits: list[Hit], wanted: Wanted) -> str | None:
         return note_on(query, hits, wanted, self.filters, self._retriever)
+
+    def _pool(self, allowed_N: np.ndarray | None) -> int:
+        return len(self._documents) if allowed_N is None else int(np.count_nonzero(allowed_N))
 
     def _depth(self, k: int) -> int:
         """How many results to retrieve, so that `k` can be given."""

@@ -25,7 +25,8 @@ SETTINGS = {
     "search.dtype": FreeSetting(
         str,
         "auto",
-        "The type that encoding and search compute in. `auto` is bfloat16 on an accelerator, else float32.",
+        "The type that encoding and search compute in. `auto` is bfloat16 on an accelerator, and for a large "
+        "corpus on a CPU that gains from it. Otherwise it is float32.",
         choices=("auto", *DTYPES),
         at_search=True,
     ),

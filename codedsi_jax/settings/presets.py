@@ -27,6 +27,13 @@ _THOROUGH = _TRAINED | {
     "contrastive.temperature": 0.05,
 }
 
+# For one GPU: of the openly licensed encoders, the one whose published figures on typed queries are best.
+_LARGE = _TREE | {
+    "model": "Alibaba-NLP/gte-modernbert-base",
+    "encoder.query_length": 256,
+    "encoder.code_length": 1024,
+}
+
 # CodeDSI as published (Nadeem et al. 2022), in its Naive-int variant.
 _CODEDSI = {
     "method": "codedsi",
@@ -88,6 +95,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "tree": _TREE,
     "trained": _TRAINED,
     "thorough": _THOROUGH,
+    "large": _LARGE,
     "codedsi": _CODEDSI,
     "generative": _GENERATIVE,
     "dense": _DUAL_ENCODER | {"method": "dense"},

@@ -21,9 +21,10 @@ from codedsi_jax.storage import Place
 
 log = logging.getLogger(__name__)
 
-VERSION = 2  # Raise it when a reader's results change: what was kept is then read again.
+VERSION = 3  # Raise it when a reader's results change: what was kept is then read again.
 
 _RECORD = "documents.json"
+_DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, RecursionError, zipfile.BadZipFile)
 
 
 class Input(NamedTuple):
@@ -47,7 +48,7 @@ class KeptInput:
     def get(self, read: Callable[[], Input]) -> Input:
         """Writes nothing, as the work folder may turn out to be another run's."""
         if self._key:
-            with contextlib.suppress(OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
+            with contextlib.suppress(*_DAMAGE):
                 return self._load()
         self._fresh = read()
         return self._fresh

@@ -64,6 +64,14 @@ SETTINGS = {
     ),
     "train.log_every": FreeSetting(int, 10, "The steps from one line of the log to the next.", least=1),
     "train.profile": FreeSetting(bool, False, "Write a profiler's trace of a few steps into the logs."),
+    "lora.rank": Setting(
+        int,
+        0,
+        "The rank of the adapters of GiFT or a dual encoder. 0 trains all weights.",
+        least=0,
+        most=4096,
+    ),
+    "lora.alpha": Setting(float, 32.0, "An adapter's output is scaled by this over the rank.", least=1e-6),
     "mesh.data": FreeSetting(
         int, None, "How many copies of the model share a batch. If unset, it takes the devices left.", least=1
     ),

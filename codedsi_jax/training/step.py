@@ -60,7 +60,8 @@ class Step:
 
     def __init__(self, model: nnx.Module, task: Task, config: ConfigDict, mesh: Mesh) -> None:
         for owner in embedding_owners(model, Embedding):
-            owner.embed = PartialEmbedding(owner.embed, task.vocabulary)
+            if isinstance(owner.embed.table, nnx.Param):  # Adapters leave it frozen.
+                owner.embed = PartialEmbedding(owner.embed, task.vocabulary)
         chip = chips.chip_of(mesh.devices.flat)
         model.set_attributes(Stack, chip=chip, remat=config.train.remat, raise_if_not_found=False)
         self._is_rounded = chip.activations(config.train.dtype) == "bfloat16"

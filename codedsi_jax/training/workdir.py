@@ -72,7 +72,7 @@ def changed(workdir: Place, settings: dict[str, Any]) -> list[str]:
         stored = json.loads(path.read_bytes())
         if stored["version"] <= VERSION:
             return _differences(workdir, stored, settings)
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{path}: not the record of a codedsi run; choose another folder") from None
     raise InputError(f"{path}: the run has format version {stored['version']}, from a newer codedsi")
 

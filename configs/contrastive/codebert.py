@@ -1,5 +1,7 @@
 """CodeBERT with plain InfoNCE. The talk reports MRR 64.8 on Ruby.
 
+Soft-InfoNCE's authors train it for 10 epochs, and those of the augmentations for 30.
+
 codedsi train --config configs/contrastive/codebert.py --workdir runs/codebert \\
     --config.data.train=ruby/train.jsonl --config.data.valid=ruby/valid.jsonl \\
     --config.data.test=ruby/test.jsonl --config.data.codebase=ruby/codebase.jsonl
@@ -20,9 +22,9 @@ def get_config() -> ConfigDict:
         "encoder.code_length": 200,
         "train.learning_rate": 1e-6,
         "train.batch_size": 32,
-        "train.warmup_share": 1 / 30,
-        "train.epochs": 30,
-        "train.validations": 30,
+        "train.warmup_share": 1 / 10,
+        "train.epochs": 10,
+        "train.validations": 10,
         "train.checkpoint_every": 1000,
     }
     return load_config("dense", settings)

@@ -8,4 +8,5 @@ from codedsi_jax import load_config
 
 
 def get_config() -> ConfigDict:
-    return load_config(Path(__file__).with_name("codebert.py"), {"augment.method": "mix"})
+    train = {"epochs": 30, "validations": 30, "warmup_share": 1 / 30}
+    return load_config(Path(__file__).with_name("codebert.py"), {"augment.method": "mix", "train": train})

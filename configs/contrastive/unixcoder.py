@@ -21,8 +21,8 @@ def get_config() -> ConfigDict:
         "train.learning_rate": 2e-5,
         "train.batch_size": 64,
         "train.warmup_share": 0,
-        "train.epochs": 30,
-        "train.validations": 30,
+        "train.epochs": 10,
+        "train.validations": 10,
         "train.checkpoint_every": 1000,
     }
     return load_config("dense", settings)

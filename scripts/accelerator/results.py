@@ -11,7 +11,8 @@ import numpy as np
 from flax import nnx
 
 from codedsi_jax.models.bert.checkpoint import load_bert
-from codedsi_jax.models.llama.model import Llama, LlamaConfig
+from codedsi_jax.models.llama.model import Llama
+from codedsi_jax.models.rotary.config import RotaryConfig, View
 from codedsi_jax.models.state import parameter_name
 from codedsi_jax.models.t5.checkpoint import load_t5
 from codedsi_jax.parallel.chips import CPU, Chip, chip_of
@@ -70,7 +71,10 @@ def _llama(small: bool, dtype: str) -> Llama:
     """With a 7B model's heads, four to a head of keys, but fewer of them."""
     head_width = 8 if small else 128
     frequencies = tuple(10_000 ** -(np.arange(0, head_width, 2) / head_width))
-    config = LlamaConfig(400, 8 * head_width, 16 * head_width, 2, 8, 2, frequencies, 1e-6, 2048, True, dtype)
+    views = (View(frequencies),) * 2
+    config = RotaryConfig(
+        400, 8 * head_width, 16 * head_width, 8, 2, 2048, views, 1e-6, is_tied=True, dtype=dtype
+    )
     return random_model(functools.partial(Llama, config))
 
 

@@ -1,24 +1,21 @@
 """TFDS builders, for a corpus and for CodeSearchNet. They read local files and download nothing."""
 
 import contextlib
-import itertools
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from codedsi_jax.corpus.datasets.codesearchnet import split_files
+from codedsi_jax import storage
+from codedsi_jax.corpus.datasets.codesearchnet import rows_of, split_files
 from codedsi_jax.corpus.datasets.tfds import import_tfds
 from codedsi_jax.corpus.documents import read_documents
 from codedsi_jax.corpus.fields import parse_rows
 from codedsi_jax.corpus.records import FIELDS, LIST_FIELDS, as_row
-from codedsi_jax.corpus.rows import read_rows
-from codedsi_jax.errors import InputError
 
 tfds = import_tfds()
 
 _FORMAT = "array_record"
-_TOKENS = ("code_tokens", "docstring_tokens")
+_TOKENS = {"code_tokens": "func_code_tokens", "docstring_tokens": "func_documentation_tokens"}
 _FIELDS = (*FIELDS, *_TOKENS)
 
 Fields = dict[str, Any]
@@ -76,17 +73,19 @@ class CodeSearchNet(CodedsiCorpus):
 
 
 def _with_tokens(paths: list[Path]) -> Iterator[Fields]:
-    for row, document in parse_rows(itertools.chain.from_iterable(map(read_rows, paths))):
-        yield as_row(document) | {name: row.text(name) for name in _TOKENS}
+    for row, document in parse_rows(rows_of(paths)):
+        yield as_row(document) | {name: row.text(name, on_hub) for name, on_hub in _TOKENS.items()}
 
 
 def prepare(make: Callable[[str, Path], Any], source: str, out: Path) -> dict[str, int]:
     """Writes the data set as the folder `out`, whole or not at all. Returns the size of each split."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out}: is not an empty folder; choose another")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".codedsi-", dir=out.parent) as draft:
-        builder = make(source, Path(draft))
+    sizes: dict[str, int] = {}
+
+    def write_into(folder: Path) -> None:
+        builder = make(source, folder.with_name("tfds"))
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
-        Path(builder.data_dir).replace(out)
-    return {name: split.num_examples for name, split in builder.info.splits.items()}
+        Path(builder.data_dir).replace(folder)
+        sizes.update({name: split.num_examples for name, split in builder.info.splits.items()})
+
+    storage.write_folder(out, write_into)
+    return sizes

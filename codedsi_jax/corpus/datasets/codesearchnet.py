@@ -1,60 +1,67 @@
 """CodeSearchNet (Husain et al. 2019): the original release, the filtered one, and the challenge."""
 
 import collections
+import dataclasses
 import itertools
 import logging
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from codedsi_jax.corpus.datasets.split import Split, docstring_queries, find_file
 from codedsi_jax.corpus.fields import parse_rows
 from codedsi_jax.corpus.judgements import Judgement, grade_in, judged
 from codedsi_jax.corpus.records import Document, Query, without_white_space
-from codedsi_jax.corpus.rows import Row, read_rows, read_table
+from codedsi_jax.corpus.rows import Row, read_objects, read_table
 from codedsi_jax.corpus.seen import letters
 from codedsi_jax.errors import EmptyCorpusError, InputError
 
 log = logging.getLogger(__name__)
 
-# As in `ruby_train_0.jsonl.gz` of the original release, and `train.jsonl` of the filtered one.
-_SPLIT_FILE = re.compile(r"(?:[a-z]+_)?(train|valid|test|codebase)(?:_\d+)?\.jsonl(?:\.gz)?", re.IGNORECASE)
+# As in `ruby_train_0.jsonl.gz` of the original release, `train.jsonl` of the filtered one, and the hub's
+# `validation-00000-of-00001.parquet`.
+_SPLIT_FILE = re.compile(
+    r"(?:[a-z]+_)?(train|valid|test|codebase)(?:ation)?(?:_\d+|-\d+-of-[\w-]+)?\.(?:jsonl(?:\.gz)?|parquet)",
+    re.IGNORECASE,
+)
 
 
 def split_files(folder: Path) -> dict[str, list[Path]]:
-    """Of every language below `folder`."""
+    """Of every language below `folder`. The hub also has them all once more, in the folder `all`."""
+    paths = [path for path in sorted(folder.rglob("*")) if _SPLIT_FILE.fullmatch(path.name)]
+    if not paths:
+        raise EmptyCorpusError(f"{folder}: no train, valid or test file of JSON Lines or Parquet is below it")
     files: dict[str, list[Path]] = {}
-    for path in sorted(folder.rglob("*")):
-        if match := _SPLIT_FILE.fullmatch(path.name):
-            files.setdefault(match[1].lower(), []).append(path)
-    if not files:
-        raise EmptyCorpusError(f"{folder}: no train, valid or test file of JSON Lines is below it")
+    for path in [path for path in paths if path.parent == folder / "all"] or paths:
+        files.setdefault(_SPLIT_FILE.sub(r"\1", path.name).lower(), []).append(path)
     return files
 
 
-def codesearchnet(path: Path, split: str) -> Split:
+def codesearchnet(path: Path, split: str, tokens: bool = False) -> Split:
     """The pool is the split's own code, with the filtered release's `codebase.jsonl` if that is there."""
     files = split_files(path)
     if split == "challenge":
-        paths = list(itertools.chain(*files.values()))
 
-        def challenge_queries() -> list[Query]:
-            pool = {document.id for document in _documents(paths)}
-            return _challenge(path, pool)
+        def whole_pool() -> Iterator[Document]:
+            return _documents(files.values(), tokens)
 
-        return Split(lambda: _documents(paths), challenge_queries)
+        return Split(whole_pool, lambda: _challenge(path, {document.id for document in whole_pool()}))
     if split not in files:
-        raise InputError(f"{path}: no {split} file of JSON Lines is below it")
+        raise InputError(f"{path}: no {split} file of JSON Lines or Parquet is below it")
     codebase = [] if split == "train" else files.get("codebase", [])
-    return Split(lambda: _documents([*files[split], *codebase]), lambda: _queries(files[split]))
+    return Split(lambda: _documents([files[split], codebase], tokens), lambda: _queries(files[split], tokens))
 
 
-def _documents(paths: list[Path]) -> Iterator[Document]:
-    """Files may overlap. A row of the filtered release's queries may leave its code to `codebase.jsonl`."""
+def rows_of(paths: list[Path]) -> Iterator[Row]:
+    return itertools.chain.from_iterable(map(read_objects, paths))
+
+
+def _documents(splits: Iterable[list[Path]], tokens: bool) -> Iterator[Document]:
+    """Splits may overlap. A row of the filtered release's queries may leave its code to `codebase.jsonl`."""
     taken: set[str] = set()
-    for path in paths:
-        for _, document in parse_rows(filter(_has_own_code, read_rows(path))):
+    for paths in splits:
+        for _, document in parse_rows(filter(_has_own_code, rows_of(paths)), tokens):
             if document.id not in taken:
                 taken.add(document.id)
                 yield document
@@ -64,11 +71,12 @@ def _has_own_code(row: Row) -> bool:
     return row.fields.get("code") != "" or row.text("original_string", "code_tokens") is not None
 
 
-def _queries(paths: list[Path]) -> list[Query]:
-    # A query needs no code, and some rows have none, so all get a stand-in.
-    rows = (Row(row.place, row.fields | {"code": "-"}) for path in paths for row in read_rows(path))
-    by_id = {document.id: document for _, document in parse_rows(rows, as_pairs=True)}
-    return docstring_queries(by_id.values())
+def _queries(paths: list[Path], tokens: bool) -> list[Query]:
+    # A query needs no code, so a row that has none gets a stand-in.
+    rows = (
+        row if _has_own_code(row) else Row(row.place, row.fields | {"code": "-"}) for row in rows_of(paths)
+    )
+    return docstring_queries(document for _, document in parse_rows(rows, tokens, as_pairs=True))
 
 
 def _challenge(folder: Path, pool: set[str]) -> list[Query]:
@@ -81,21 +89,24 @@ def _challenge(folder: Path, pool: set[str]) -> list[Query]:
         grade = grade_in(row, row.fields.get("relevance"))
         language = letters(row.required_text("language"))
         text = " ".join(row.required_text("query").lower().split())
-        own = given[language, text]
-        if url in pool:
-            own.setdefault(url, []).append(Judgement("", url, grade, row.place))
-        else:
+        if not 0 <= grade <= 3:
+            raise row.error(f"the grade {grade:g} is not from 0 to 3")
+        given[language, text].setdefault(url, []).append(Judgement("", url, grade, row.place))
+        if url not in pool:
             absent.append(row.place)
     if absent:  # The judges also saw functions with no docstring, which the release has only as pickles.
         log.warning(
-            "%d judgements name functions that are not in the pool, and are left out (first: %s)",
+            "%d judgements name functions that are not in the pool; only the challenge's own NDCG "
+            "counts them (first: %s)",
             len(absent),
             absent[0],
         )
     queries = []
     for (language, text), by_url in given.items():
         query = Query(without_white_space(f"{language}/{text}"), text, language=language)
-        queries.append(judged(query, [_mean(judgements) for judgements in by_url.values()]))
+        means = [_mean(judgements) for judgements in by_url.values()]
+        query = dataclasses.replace(query, _challenge_grades={each.document: each.grade for each in means})
+        queries.append(judged(query, [each for each in means if each.document in pool]))
     return queries
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.answers import as_training_split
-from codedsi_jax.corpus.datasets import beir, codesearchnet, cosqa, reco
+from codedsi_jax.corpus.datasets import advtest, beir, codesearchnet, cosqa, hub, reco
 from codedsi_jax.corpus.datasets.split import Split
 from codedsi_jax.errors import InputError
 from codedsi_jax.settings import extensions
@@ -29,21 +29,39 @@ DATASETS: dict[str, tuple[Callable[[Path, str], Split], tuple[str, ...]]] = {
     "mbpp": (reco.mbpp, ("test", TRAIN)),
     "webquery": (cosqa.webquery, ("test",)),
 }
+# An extension may take these names, and is then used in their place.
+_REPLACEABLE = {"advtest": (advtest.advtest, ("test", "valid", TRAIN))}
+_HUB = "hf"
+
+
+def _kinds() -> list[str]:
+    return [*DATASETS, *_REPLACEABLE, _HUB, *extensions.registered(Kind.DATASET)]
 
 
 def is_named(source: str) -> bool:
     kind, colon, _ = source.partition(":")
-    return bool(colon) and kind.lower() in (*DATASETS, *extensions.registered(Kind.DATASET))
+    return bool(colon) and kind.lower() in _kinds()
 
 
-def named_split(source: str | os.PathLike[str], config: ConfigDict | None = None) -> tuple[Split, str] | None:
+def named_split(
+    source: str | os.PathLike[str], config: ConfigDict | None = None, tokens: bool = False
+) -> tuple[Split, str] | None:
     """The split and its name, or None if `source` names no data set. A registered one may read `config`."""
     source = os.fspath(source)
     if not is_named(source):
         _refuse_unknown_kind(source)
         return None
     kind, _, rest = source.partition(":")
-    read, splits = DATASETS.get(kind.lower()) or _registered(kind.lower(), config)
+    kind = kind.lower()
+    if kind in extensions.registered(Kind.DATASET):
+        read, splits = _registered(kind, config)
+    elif kind == _HUB:
+        name, split = with_split(rest, "test")
+        return hub.hub(name, split, tokens), split
+    else:
+        read, splits = (DATASETS | _REPLACEABLE)[kind]
+    if kind == "codesearchnet":
+        read = functools.partial(codesearchnet.codesearchnet, tokens=tokens)
     name, split = with_split(rest, splits[0])
     split = split.lower()
     if split not in splits:
@@ -60,7 +78,7 @@ def _refuse_unknown_kind(source: str) -> None:
     if not named or os.path.exists(source):  # noqa: PTH110  Path raises for a name that is too long.
         return
     if os.path.exists(with_split(named[2], TRAIN)[0]):  # noqa: PTH110
-        known = ", ".join([*DATASETS, *extensions.registered(Kind.DATASET)])
+        known = ", ".join(_kinds())
         raise InputError(
             f"{source}: there is no data set {named[1]!r}; use one of: {known}; "
             f"for an extension, {extensions.HOW_TO_LOAD}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from codedsi_jax.corpus.datasets.split import Split, find_file
 from codedsi_jax.corpus.records import Document
-from codedsi_jax.corpus.rows import Row, check_new_id, read_objects, read_text, read_value
+from codedsi_jax.corpus.rows import Row, check_new_id, is_whole_number, read_objects, read_text, read_value
 from codedsi_jax.errors import InputError
 
 _MBPP = {"train": range(602, 975), "test": range(12, 512)}  # One off the official split, as published.
@@ -77,7 +77,7 @@ def _numbered(path: Path) -> list[tuple[int, Row]]:
     places: dict[str, str] = {}
     for row in read_objects(path):
         number = row.id("task_id").rpartition("/")[2]
-        if not number.isdecimal():
+        if not is_whole_number(number):
             raise row.error("field 'task_id' must end in a number")
         check_new_id(row, number, places)
         found.append((int(number), row))

@@ -35,6 +35,12 @@ def read_records(source: str) -> Iterator[Row]:
     folder = storage.place(name)
     if not (folder / "dataset_info.json").is_file():
         raise InputError(f"{source}: no dataset_info.json there; `codedsi prepare` writes a data set")
+    suffixes = " ".join(entry.suffix for entry in folder.iterdir())
+    if ".tfrecord" in suffixes and ".array_record" not in suffixes:
+        raise InputError(
+            f"{source}: its files are TFRecord; with TensorFlow installed, convert them with "
+            f"`tfds convert_format --dataset_version_dir {name} --out_file_format array_record`"
+        )
     number = 0
     try:
         # TFDS's own decoding of a record takes many times as long as the protocol buffer's.

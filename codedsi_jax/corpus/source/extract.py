@@ -9,7 +9,7 @@ from pathlib import PurePath
 from codedsi_jax.corpus.records import Document, first_paragraph, without_white_space
 from codedsi_jax.corpus.source import kinds
 from codedsi_jax.corpus.source.dialects import Readable, language_of_text, readable
-from codedsi_jax.corpus.source.files import Listing, read_source
+from codedsi_jax.corpus.source.files import Listing, decoded
 from codedsi_jax.corpus.source.languages import LANGUAGES, Language
 from codedsi_jax.corpus.source.pieces import Cutter, Piece, whole
 from codedsi_jax.corpus.source.syntax import Syntax
@@ -44,9 +44,10 @@ def extract_file(listing: Listing, name: str) -> list[Document]:
     """A file that cannot be read is named and skipped."""
     path = listing.files[name].path
     try:
-        text = read_source(path)
+        content = listing.read(name)
+        text = decoded(content)
         file = readable(path, text)
-        if "\ufffd" in text and text.count("\ufffd") > path.read_bytes().count("\ufffd".encode()):
+        if "\ufffd" in text and text.count("\ufffd") > content.count("\ufffd".encode()):
             log.warning("%s: bytes that are not UTF-8 were replaced", path)
     except (OSError, ValueError, LookupError) as error:
         log.warning("%s: skipped: %s", path, getattr(error, "strerror", error))

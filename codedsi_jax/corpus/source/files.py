@@ -42,14 +42,28 @@ class Listing:
     has_everything: bool = False  # Every text file is taken, and all of it. Otherwise only functions are.
 
     @property
+    def digests(self) -> dict[str, str]:
+        return {name: file.digest for name, file in self.files.items()}
+
+    def read(self, name: str) -> bytes:
+        """The file may have changed since it was listed. Its digest becomes that of these bytes."""
+        path = self.files[name].path
+        self.files[name] = File(path, "")
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        self.files[name] = File(path, content_digest(content))
+        if reason := _unfit(path, content):
+            raise ValueError(reason)
+        return content
+
+    @property
     def summary(self) -> str:
         reasons = ", ".join(f"{reason}: {count}" for reason, count in self.skipped.most_common())
         return f"files taken: {len(self.files)}; skipped: {reasons or 'none'}"
 
 
-def read_source(path: Path) -> str:
+def decoded(content: bytes) -> str:
     """In UTF-8, unless one of its first two lines declares another encoding."""
-    content = path.read_bytes()
     try:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
     except SyntaxError:  # Bytes that do not decode, which are replaced below.

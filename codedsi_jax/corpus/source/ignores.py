@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -73,6 +74,6 @@ def _spec(lines: Iterable[str], path: Path) -> pathspec.GitIgnoreSpec:
     for number, line in enumerate(lines, 1):
         try:
             spec += pathspec.GitIgnoreSpec.from_lines([line])
-        except ValueError:
+        except (ValueError, re.error):
             log.warning("%s:%d: malformed pattern, not used", path, number)
     return spec

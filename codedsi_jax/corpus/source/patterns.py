@@ -1,5 +1,6 @@
 """Patterns that choose files, as users type them."""
 
+import re
 from collections.abc import Iterable
 
 import pathspec
@@ -15,3 +16,7 @@ def patterns(lines: Iterable[str]) -> pathspec.GitIgnoreSpec:
         return pathspec.GitIgnoreSpec.from_lines(rules)
     except ValueError as error:
         raise InputError(str(error)) from None
+    except re.error as error:
+        raise InputError(
+            f"{' '.join(rules)[:200]!r} is not a pattern that can be read: {error.msg}"
+        ) from None

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from codedsi_jax.corpus.rows import read_objects
+from codedsi_jax.corpus.rows import is_whole_number, read_objects
 from codedsi_jax.errors import Faults, InputError
 from codedsi_jax.generation.gift.problems import Problem, task_key
 from codedsi_jax.generation.sandbox import FAILED, PASSED, Sandbox
@@ -74,7 +74,7 @@ def read_samples(path: Path, problems: Sequence[Problem]) -> list[Attempt]:
     by_key = {task_key(each.id): each for each in problems}
     for each in problems:
         number = each.id.rpartition("/")[2]
-        if number.isdecimal() and not each.header:  # APPS's `test/0012` may be called 12.
+        if is_whole_number(number) and not each.header:  # APPS's `test/0012` may be called 12.
             by_key[str(int(number))] = each
     attempts = []
     faults = Faults("sample")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from codedsi_jax.corpus.datasets.named import with_split
 from codedsi_jax.corpus.datasets.reco import apps_folders, apps_solutions
-from codedsi_jax.corpus.rows import Row, check_new_id, read_objects, read_text, read_value
+from codedsi_jax.corpus.rows import Row, check_new_id, is_whole_number, read_objects, read_text, read_value
 from codedsi_jax.errors import InputError
 
 _MBPP_TEST = range(11, 511)
@@ -90,7 +90,7 @@ def _read_file(path: Path, split: str) -> list[Problem]:
         problem = _humaneval(row) if "canonical_solution" in row.fields else _mbpp(row)
         key = task_key(problem.id)
         check_new_id(row, key, places)
-        if split and not key.isdecimal():
+        if split and not is_whole_number(key):
             raise row.error("only MBPP has splits")
         if not split or split == _mbpp_split(int(key)):
             problems.append(problem)

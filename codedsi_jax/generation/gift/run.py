@@ -20,6 +20,7 @@ from codedsi_jax.generation.gift.problems import Problem, read_problems
 from codedsi_jax.generation.gift.samples import Sample
 from codedsi_jax.generation.gift.selection import training_pairs
 from codedsi_jax.generation.gift.settings import gift_methods
+from codedsi_jax.generation.requests import Request, Sampling
 from codedsi_jax.generation.sandbox import PASSED, Sandbox
 from codedsi_jax.parallel import hosts
 from codedsi_jax.parallel.mesh import make_mesh
@@ -58,6 +59,9 @@ class _Run:
             )
         if config.generator.server and not settings.teacher:
             raise InputError("a server's model cannot be fine-tuned; name it as config.gift.teacher")
+        if config.generator.server:  # One that gives no log-probabilities is refused before any slow work.
+            trial = Sampling(8, 0.0, 1.0, 0, needs_logprobs=True)
+            open_generator(config, settings.teacher)([Request("def add(a, b):")], trial, "trying the server")
         if not only_samples:
             make_mesh(config)  # Refuses a wrong mesh before any slow work.
         self._config = config

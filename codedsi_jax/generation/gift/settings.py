@@ -1,4 +1,4 @@
-"""The settings of GiFT, of its adapters and of its sandbox."""
+"""The settings of GiFT and of its sandbox."""
 
 from typing import Any
 
@@ -50,8 +50,6 @@ SETTINGS = {
     "gift.length": Setting(
         int, 1536, "An example with more tokens is left out, with a warning.", least=8, most=MOST_TOKENS
     ),
-    "lora.rank": Setting(int, 0, "The rank of the adapters. 0 trains all weights.", least=0, most=4096),
-    "lora.alpha": Setting(float, 32.0, "An adapter's output is scaled by this over the rank.", least=1e-6),
     "sandbox.seconds": Setting(
         float, None, "How long a sample may run. If unset, its benchmark says.", least=0.01, most=86_400
     ),

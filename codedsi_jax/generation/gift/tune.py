@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 
 from codedsi_jax.generation.dialect import Dialect
 from codedsi_jax.generation.gift.task import CompletionTask
-from codedsi_jax.models.llama import lora
+from codedsi_jax.models import lora
 from codedsi_jax.models.llama.checkpoint import export_llama, load_llama
 from codedsi_jax.models.weights.files import model_folder
 from codedsi_jax.models.weights.tensor_files import publish_model

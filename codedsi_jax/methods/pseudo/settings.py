@@ -8,8 +8,10 @@ SETTINGS = {
     "pseudo.count": Setting(
         int, 12, "How many queries to train on are made from each function's words.", least=0, most=1000
     ),
-    "pseudo.generator": ModelSetting(str, "", "If set, a T5 that writes more queries from the code."),
-    "pseudo.generator_prompt": Setting(str, "", "Text that is put before the code that this T5 reads."),
+    "pseudo.generator": ModelSetting(
+        str, "", "If set, a T5, Llama or Qwen that writes more queries from the code."
+    ),
+    "pseudo.generator_prompt": Setting(str, "", "Text that is put before the code that this model reads."),
     "pseudo.generated": Setting(int, 4, "How many queries it writes for each function.", least=1, most=100),
 }
 

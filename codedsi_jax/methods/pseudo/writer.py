@@ -1,4 +1,4 @@
-"""Pseudo-queries that a model wrote: a document's summary, and those of a T5 that describes code."""
+"""Pseudo-queries that a model wrote: a document's summary, and those of `config.pseudo.generator`."""
 
 from collections.abc import Sequence
 
@@ -22,10 +22,10 @@ def generate_queries(documents: Sequence[Document], config: ConfigDict, workdir:
         summaries = [summary_of(document) for document in documents]
     if not config.pseudo.generator or not documents:
         return summaries
-    from codedsi_jax.methods.pseudo.t5_writer import t5_queries  # It imports JAX.
+    from codedsi_jax.methods.pseudo.generators import written_queries  # It imports JAX.
 
     queries = []
-    for summary, written in zip(summaries, t5_queries(documents, config, workdir), strict=True):
+    for summary, written in zip(summaries, written_queries(documents, config, workdir), strict=True):
         distinct = dict.fromkeys(text for text in [*summary, *written] if text)
         queries.append(list(distinct))
     return queries

@@ -15,26 +15,12 @@ from codedsi_jax.models.layers import (
     UP,
     Dropout,
     Embedding,
+    LayerNorm,
     Linear,
     PositionBias,
     Stack,
-    in_float32,
     positions_in_segments,
 )
-
-
-class LayerNorm(nnx.Module):
-    def __init__(self, config: BertConfig) -> None:
-        self.epsilon = config.epsilon
-        self.scale = nnx.Param(jnp.ones(config.width))
-        self.bias = nnx.Param(jnp.zeros(config.width))
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return in_float32(self._normalise)(x, self.scale[...], self.bias[...])
-
-    def _normalise(self, x: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:
-        x = x - x.mean(-1, keepdims=True)
-        return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + self.epsilon) * scale + bias
 
 
 class BertLayer(nnx.Module):
@@ -46,10 +32,10 @@ class BertLayer(nnx.Module):
         self.attention = Attention(
             width, config.heads, head_width, dtype, scale=head_width**-0.5, bias=True, rngs=rngs
         )
-        self.attention_norm = LayerNorm(config)
+        self.attention_norm = LayerNorm(width, config.epsilon)
         self.up = Linear(width, config.hidden_width, dtype, UP, bias=True, rngs=rngs)
         self.down = Linear(config.hidden_width, width, dtype, DOWN, bias=True, rngs=rngs)
-        self.feed_norm = LayerNorm(config)
+        self.feed_norm = LayerNorm(width, config.epsilon)
 
     def __call__(self, x_BxLxD: jax.Array, attend: Attend, drop: Dropout) -> jax.Array:
         attended_BxLxD = self.attention(x_BxLxD, self.attention.keys_values(x_BxLxD), attend)
@@ -71,7 +57,7 @@ class Bert(Stack):
         self.embed = Embedding(config.vocabulary, width, rngs=rngs)
         self.positions = Embedding(config.positions, width, rngs=rngs)
         self.token_types = Embedding(config.token_types, width, rngs=rngs) if config.token_types else None
-        self.norm = LayerNorm(config)
+        self.norm = LayerNorm(width, config.epsilon)
         self.distances = _distances(config, rngs) if config.buckets else None
         self.layers = nnx.List([BertLayer(config, rngs) for _ in range(config.layers)])
         self.pooler = Linear(width, width, config.dtype, bias=True, rngs=rngs) if config.pooler else None

@@ -35,6 +35,8 @@ class PlainBert:
     def __init__(self, folder: Path) -> None:
         options = read_options(folder)
         self.config = bert_config(options, has_pooler=False)
+        self.vocabulary = self.config.vocabulary
+        self.max_length = self.config.max_length
         self._renames = bert_renames(options["model_type"])
         self._weights = OnDisk(folder / "model.safetensors")
 

@@ -1,1 +1,1 @@
-"""Llama and the code models in its layout."""
+"""Language models: Llama, Qwen, and the code models in their layouts."""

@@ -18,7 +18,8 @@ from jax.sharding import Mesh, NamedSharding
 
 from codedsi_jax.models.batches import round_length
 from codedsi_jax.models.layers import KeysValues
-from codedsi_jax.models.llama.model import Llama, LlamaConfig
+from codedsi_jax.models.llama.model import Llama
+from codedsi_jax.models.rotary.config import RotaryConfig
 from codedsi_jax.models.state import as_pure
 from codedsi_jax.parallel import chips
 from codedsi_jax.parallel.mesh import DATA, batch_shards, put, replicated
@@ -107,14 +108,14 @@ def fill(model: Llama, cache: list[KeysValues], prompt_RxL: jax.Array, row_B: ja
     return jax.lax.fori_loop(0, jnp.sum(row_B >= 0), insert, cache)
 
 
-def cache_shapes(config: LlamaConfig, slots: int, length: int, mesh: Mesh) -> Any:
+def cache_shapes(config: RotaryConfig, slots: int, length: int, mesh: Mesh) -> Any:
     shape = (slots, config.key_heads, length, config.head_width)
     placed = NamedSharding(mesh, partition(("batch", "heads", None, None), shape, mesh))
     dtype = chips.chip_of(mesh.devices.flat).activations(config.dtype)
     return [(jax.ShapeDtypeStruct(shape, dtype, sharding=placed),) * 2] * config.layers
 
 
-def sampling_mesh(config: LlamaConfig, mesh: Mesh) -> Mesh:
+def sampling_mesh(config: RotaryConfig, mesh: Mesh) -> Mesh:
     """The devices that share the weights in training share each layer's heads here, where they can.
 
     Along the fsdp axis they would gather all the weights for every token.

@@ -35,9 +35,9 @@ def model_folder(name: str, *, weights: bool = True) -> Path:
         if not weights:
             return Path(huggingface_hub.snapshot_download(name, allow_patterns=_SMALL_FILES))
         for pattern in WEIGHT_FILES.values():
-            wanted = [*_SMALL_FILES, pattern, f"*_Dense/{pattern}"]
+            wanted = [*_SMALL_FILES, pattern, f"*_Dense/{pattern}", f"*_StaticEmbedding/{pattern}"]
             folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted))
-            if any(folder.glob(pattern)):
+            if any(folder.glob(pattern)) or any(folder.glob(f"*_StaticEmbedding/{pattern}")):
                 break
     except Exception as error:  # The hub's errors and its HTTP client's share no base.
         cause = str(error).strip().partition("\n")[0]

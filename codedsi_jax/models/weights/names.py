@@ -44,12 +44,15 @@ def import_weights(
     return model
 
 
-def check_options(raw: Mapping[str, Any], supported: Mapping[str, Sequence[Any]], path: Path) -> None:
+def check_options(
+    raw: Mapping[str, Any], supported: Mapping[str, Sequence[Any]], path: Path | None = None
+) -> None:
     """An option that changes the maths is honoured or refused by name."""
     for option, values in supported.items():
         if raw.get(option) not in values:
             choices = ", ".join(str(value) for value in values if value is not None) or "none"
-            raise InputError(f"{path}: {option} is {raw.get(option)!r}; supported here: {choices}")
+            fault = f"{option} is {raw.get(option)!r}; supported here: {choices}"
+            raise InputError(f"{path}: {fault}" if path else fault)
 
 
 def exported_tensors(model: nnx.Module, renames: Renames) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Low-rank adaptation (Hu et al. 2021) of a Llama's layers. All else is frozen."""
+"""Low-rank adaptation (Hu et al. 2021) of a transformer's layers. All else is frozen."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
+from codedsi_jax.errors import InputError
 from codedsi_jax.models.layers import Frozen, Linear, project
-from codedsi_jax.models.llama.model import Llama
 from codedsi_jax.parallel.deferred import Deferred
 
 
@@ -36,22 +36,33 @@ class Adapted(nnx.Module):
         return Deferred(base.shape, base.dtype, fetch)
 
 
-def adapt(model: Llama, rank: int, alpha: float, seed: int) -> None:
+def adapt(model: Any, rank: int, alpha: float, seed: int) -> None:
+    """Gives each `Linear` in the model's `layers` an adapter."""
+    linears = _within_layers(model, Linear)
+    if not linears:
+        raise InputError("config.lora.rank is set, but this model has no layers that adapters fit")
     for _, module in list(nnx.iter_modules(model)):
         for name, weight in _attributes(module, nnx.Param):
             setattr(module, name, Frozen(weight.get_value(), axes=getattr(weight, "axes", ())))
     rng = np.random.default_rng(seed)
-    for layer in model.layers:
-        for name, linear in _attributes(layer, Linear):
-            setattr(layer, name, Adapted(linear, rank, alpha, rng))
+    for owner, name, linear in linears:
+        setattr(owner, name, Adapted(linear, rank, alpha, rng))
 
 
-def merge(model: Llama) -> None:
-    """Adds what was learnt to the kernels, which leaves a plain Llama."""
-    for layer in model.layers:
-        for name, each in _attributes(layer, Adapted):
-            each.base.kernel.set_value(each.merged_kernel())
-            setattr(layer, name, each.base)
+def merge(model: Any) -> None:
+    """Adds what was learnt to the kernels, which leaves a plain model."""
+    for owner, name, each in _within_layers(model, Adapted):
+        each.base.kernel.set_value(each.merged_kernel())
+        setattr(owner, name, each.base)
+
+
+def _within_layers(model: nnx.Module, kind: type) -> list[tuple[nnx.Module, str, Any]]:
+    """Each module of that kind, after its owner and its name there."""
+    layers = getattr(model, "layers", None)
+    if not isinstance(layers, nnx.List):
+        return []
+    owners = [module for layer in layers for _, module in nnx.iter_modules(layer)]
+    return [(owner, name, each) for owner in owners for name, each in _attributes(owner, kind)]
 
 
 def _attributes(module: nnx.Module, kind: type) -> Iterator[tuple[str, Any]]:
