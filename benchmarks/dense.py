@@ -130,6 +130,7 @@ def memory(name: str, dtype: str) -> None:
 def main() -> None:
     parser = measure.parser(__doc__, MINILM)
     parser.add_argument("--only-steps-of", type=int, metavar="SIZE", help="take two steps at this batch size")
+    parser.add_argument("--only-encoding", action="store_true")
     measure.add_dtypes(parser)
     options = parser.parse_args()
     documents = standard_library(2048)
@@ -140,9 +141,12 @@ def main() -> None:
         losses = [step(), step()]
         sys.exit(0 if np.isfinite(losses).all() else 1)
     name = str(measure.model_path(options.model, [document.code for document in documents], "codebert"))
-    memory(name, options.dtypes[-1])
+    if not options.only_encoding:
+        memory(name, options.dtypes[-1])
     device = measure.torch_device()
     encoding(name, documents, device, options.dtypes)
+    if options.only_encoding:
+        return
     step_seconds = training(name, documents, device, options.dtypes)
     methods(name, documents, step_seconds)
 

@@ -25,9 +25,9 @@ def on_repository(folder: Path, name: str, preset: str) -> dict[str, Any]:
     return {"scores": scores, "pool": len(index), "report": index.report}
 
 
-def on_cosqa(folder: Path, preset: str) -> dict[str, Any]:
+def on_cosqa(folder: Path, preset: str, split: str = "dev") -> dict[str, Any]:
     index = build_index(f"cosqa:{folder}", measure.SCRATCH / f"cosqa-{preset}", config=preset)
-    queries = read_queries(f"cosqa:{folder}@dev")
+    queries = read_queries(f"cosqa:{folder}@{split}")
     if evaluate(index, queries, k=DEPTH)["seen_queries"]:
         raise SystemExit("some queries were not held out")
     scores = []
@@ -37,12 +37,28 @@ def on_cosqa(folder: Path, preset: str) -> dict[str, Any]:
     return {"scores": scores, "pool": len(index), "report": index.report}
 
 
+def print_baselines(trials: Trials, folder: Path) -> None:
+    print("| Method | Held-out MRR@10 on dev | On test | p against hybrid, on test |")
+    scores = {}
+    for preset in ("hybrid", "bm25", "dense", "tree"):
+        for split in ("dev", "test"):
+            job = functools.partial(on_cosqa, folder, preset, split)
+            scores[preset, split] = trials.get(f"{preset} on cosqa's {split}", job)["scores"]
+        means = (f"{100 * np.mean(scores[preset, split]):.1f} |" for split in ("dev", "test"))
+        p_value = paired_p_value(scores["hybrid", "test"], scores[preset, "test"])
+        print(f"| {preset} |", *means, f"{p_value:.2g} |", flush=True)
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("data", type=Path, help="holds the folders cosqa and repositories")
     arguments.add_argument("--sets", nargs="+", default=["cosqa", *VALIDATION, *TEST], metavar="NAME")
+    arguments.add_argument("--baselines", action="store_true", help="instead, each method on CoSQA")
     options = arguments.parse_args()
     trials = Trials(options.out)
+    if options.baselines:
+        print_baselines(trials, options.data / "cosqa")
+        return
     print("| Set | Held-out queries | Pool | tree | trained | p | Map kept |")
     for name in options.sets:
         if name == "cosqa":

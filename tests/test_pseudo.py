@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from codedsi_jax import Document, load_config
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.methods.codedsi.index.examples import examples
-from codedsi_jax.methods.pseudo.wording import Wording, name_words
+from codedsi_jax.methods.pseudo.wording import Wording, docstring_within, name_words
 from codedsi_jax.methods.pseudo.writer import generate_queries
 from codedsi_jax.models.state import jit_method
 from codedsi_jax.models.t5.checkpoint import load_t5
@@ -63,3 +63,9 @@ def test_a_t5_trains_on_real_generated_and_word_queries(codet5, tmp_path):
     assert all(1 <= len(each) <= 2 for each in generated)
     _, queries = examples(corpus, Tokenizer.load(codet5, 384), config, generated)
     assert np.bincount(queries.documents).tolist() == [1 + len(each) + 2 for each in generated]
+
+
+def test_a_docstring_is_found_within_code_and_another_string_is_not():
+    documented = Document("a", 'def f(x) -> int:\n    r"""Adds\n    one.\n\n    More."""')
+    assert docstring_within(documented) == ["Adds one."]
+    assert docstring_within(Document("a", 'def f(x):\n    return """text"""')) == []

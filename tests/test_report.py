@@ -17,7 +17,7 @@ def documented(name, doc, body):
 def test_a_benchmarks_splits_share_nothing(cli, tmp_path):
     files = {f"{each.id}.py": documented(each.id, each.docstring, "return 1") for each in DOCUMENTS}
     files |= {f"copy{n}.py": documented("copy", f"Wording number {n}.", "pass") for n in range(6)}
-    files["same.py"] = documented("other", "Parse the JSON!", "pass  # Write the table.")
+    files["same.py"] = documented("other", "Parse the JSON!", "return 'Write the table.'")
     command = "benchmark", tree(tmp_path / "app", files), "--out", tmp_path / "out"
     assert "1 docs are left out" in cli(*command).ok().err
     corpus = read_corpus(tmp_path / "out" / "corpus.jsonl")

@@ -4,7 +4,7 @@ import dataclasses
 import random
 import re
 
-from codedsi_jax.corpus.records import Document
+from codedsi_jax.corpus.records import Document, first_paragraph
 from codedsi_jax.methods.lexical.words import STOP_WORDS, words
 
 _KEYWORDS = STOP_WORDS | frozenset(
@@ -15,9 +15,11 @@ _KEYWORDS = STOP_WORDS | frozenset(
 _NAME_AFTER_KEYWORD = re.compile(r"\b(?:def|fn|function|func(?:\s*\([^()]*\))?)\s+(?:self\s*\.\s*)?(\w+)")
 _NAME_BEFORE_BRACKET = re.compile(r"(?<![@\w.])(\w+)\s*\(")
 _LITERALS = re.compile(r"(?:#|//)([^\n{]*)|/\*(.{0,500}?)\*/|\"([^\"\n]*)\"|'([^'\n]*)'", re.DOTALL)
+_DOCSTRING = re.compile(r"""\)[^:()\n]*:\s*[rRuU]?("{3}|'{3})(.*?)\1""", re.DOTALL)
 
 _CHARACTERS_READ = 4000
 _IDENTIFIERS = 40
+_FIRST_IDENTIFIERS = 12  # More of them in one query cost time to encode, and find no more.
 _LITERAL_WORDS = 30
 _DRAWN_WORDS = 6
 _KEPT_SHARE = 0.7  # Of the name's words, in a random draw.
@@ -52,7 +54,7 @@ class Wording:
 
     def fixed(self) -> list[str]:
         """From the name, from the identifiers, and from the prose. One that has nothing to say is empty."""
-        parts = (self.identifiers[:_IDENTIFIERS], self.prose[:_LITERAL_WORDS])
+        parts = (self.identifiers[:_FIRST_IDENTIFIERS], self.prose[:_LITERAL_WORDS])
         return [self.title, *(" ".join(self.name + part) if part else "" for part in parts)]
 
     def queries(self, count: int, seed: int) -> list[str]:
@@ -66,6 +68,12 @@ class Wording:
             texts.append(" ".join(of_name + others))
         distinct = dict.fromkeys(text for text in texts if text)
         return list(distinct)[:count]
+
+
+def docstring_within(document: Document) -> list[str]:
+    """For a corpus file's Python, which may hold a docstring that no field repeats. Empty if it has none."""
+    found = None if document.kind else _DOCSTRING.search(document.code, 0, _CHARACTERS_READ)
+    return [first_paragraph(found[2])] if found and found[2].strip() else []
 
 
 def name_words(document: Document) -> tuple[list[str], list[str]]:

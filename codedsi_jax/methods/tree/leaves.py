@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from codedsi_jax.corpus.records import Document, Generated, real_queries
 from codedsi_jax.corpus.shelf import Shelf
 from codedsi_jax.corpus.validation import has_separate_docstring
-from codedsi_jax.methods.pseudo.wording import Wording
+from codedsi_jax.methods.pseudo.wording import Wording, docstring_within
 from codedsi_jax.methods.stored_encoder import AnyEmbedder
 from codedsi_jax.methods.tree.tree import unit
 from codedsi_jax.models.resume import in_slices
@@ -72,7 +72,7 @@ def leaf_vectors(
 def _weighted(document: Document, generated: Sequence[str]) -> Weighted:
     """The document's queries, with weights that add up to 1."""
     queries = list(zip(Wording.of(document).fixed(), _FIXED_WEIGHTS, strict=True))
-    real = real_queries(document)
+    real = real_queries(document) or docstring_within(document)
     queries += [(text, _REAL_WEIGHT / len(real)) for text in real]
     queries += [(text, _GENERATED_WEIGHT / len(generated)) for text in generated]
     total = sum(weight for text, weight in queries if text)

@@ -1,0 +1,97 @@
+"""Fails, and then kills, `index`, `update` and `train` at every write, rename and removal."""
+
+import argparse
+import functools
+import random
+import sys
+from pathlib import Path
+
+from benchmarks.common import faults
+from benchmarks.common.corpora import write_corpus
+from benchmarks.common.faults import Job
+from codedsi_jax import Document, InputError
+from codedsi_jax.corpus.digests import file_digest
+from codedsi_jax.index.manifest import MANIFEST, read_manifest
+
+TINY = {"vocab_size": 300, "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+WORDS = ("parse", "write", "sort", "merge", "split", "join")
+DOCUMENTS = [Document(word, f"def {word}(x): return x", docstring=f"{word} a value") for word in WORDS]
+
+
+def index_state(folder: Path) -> object:
+    if not (folder / MANIFEST).exists():
+        return None
+    try:
+        manifest = read_manifest(folder)
+        manifest.verify(folder)
+    except InputError as error:
+        return str(error)
+    return manifest.fingerprint
+
+
+def model_state(folder: Path) -> object:
+    model = folder / "model"
+    if not model.exists():
+        return None
+    return {path.relative_to(model): file_digest(path) for path in model.rglob("*") if path.is_file()}
+
+
+def index_job(folder: Path, model: Path) -> Job:
+    app = folder / "app"
+    app.mkdir(parents=True)
+    for each in DOCUMENTS:
+        (app / f"{each.id}.py").write_text(each.code)
+    out = folder / "index"
+    return Job(["index", app, "--out", out, f"--config.model={model}"], out, lambda: index_state(out))
+
+
+def update_job(folder: Path, model: Path) -> Job:
+    first = index_job(folder, model)
+    faults.run(first)
+    (folder / "app" / "new.py").write_text("def new(): pass")
+    return Job(["update", "--index", first.folder], first.folder, first.state)
+
+
+def train_job(folder: Path, model: Path) -> Job:
+    folder.mkdir(parents=True)
+    out = folder / "run"
+    settings = {"model": model, "data.train": write_corpus(folder / "pairs.jsonl", DOCUMENTS)}
+    settings |= {"train.steps": 2, "train.batch_size": 2, "train.checkpoint_every": 1, "train.validations": 1}
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    return Job(["train", "--workdir", out, *flags], out, lambda: model_state(out))
+
+
+JOBS = {"index": index_job, "update": update_job, "train": train_job}
+
+
+def sample_of(most: int, count: int) -> list[int]:
+    return sorted(random.Random(0).sample(range(count), min(most, count)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--commands", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--most", type=int, default=10_000, help="changes of each, drawn with a seed")
+    options = parser.parse_args()
+    # The tests import this file, and must not be set up as a benchmark is.
+    from benchmarks.common import measure
+    from benchmarks.common.random_models import write_codebert
+
+    model = measure.SCRATCH / "model"
+    write_codebert(model, WORDS, num_attention_heads=1, **TINY)
+    is_sound = True
+    for name in options.commands:
+        job = JOBS[name](measure.SCRATCH / name, model)
+        choose = functools.partial(sample_of, options.most)
+        count, found = faults.sweep(job, measure.SCRATCH / f"{name}-states", choose)
+        print(
+            f"{name}: {min(count, options.most)} of {count} changes tried, {len(found)} faults",
+            *found,
+            sep="\n",
+        )
+        is_sound = is_sound and not found
+    sys.exit(0 if is_sound else 1)
+
+
+if __name__ == "__main__":
+    main()

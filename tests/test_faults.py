@@ -1,0 +1,34 @@
+"""A sample of `benchmarks.check_faults`."""
+
+import functools
+import sys
+
+import pytest
+
+from benchmarks import check_faults
+from benchmarks.common import faults
+from codedsi_jax import storage
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+
+
+@pytest.mark.parametrize(("name", "most"), [("index", 4), ("update", 12), ("train", 2)])
+def test_a_failure_or_a_kill_leaves_the_old_or_the_new(codebert, tmp_path, name, most):
+    job = check_faults.JOBS[name](tmp_path / "job", codebert)
+    count, found = faults.sweep(job, tmp_path / "states", functools.partial(check_faults.sample_of, most))
+    assert count > 50
+    assert found == []
+
+
+def test_the_sweep_finds_a_write_that_is_not_atomic(corpus, tmp_path, monkeypatch):
+    def in_halves(path, data):
+        for part in (data[:9], data):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(part)
+
+    out = tmp_path / "index"
+    job = faults.Job(
+        ["index", corpus, "--out", out, "--method=bm25"], out, lambda: check_faults.index_state(out)
+    )
+    monkeypatch.setattr(storage, "write", in_halves)
+    assert "neither the old state nor the new" in str(faults.sweep(job, tmp_path / "states")[1])
