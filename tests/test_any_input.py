@@ -201,6 +201,12 @@ def test_a_reader(tmp_path, name):
     check(*READERS[name], tmp_path)
 
 
+def test_a_pickle_that_asks_for_memory_is_refused(tmp_path):
+    (tmp_path / "w.bin").write_bytes(b"\x80\x02}r\x00\x00\x00\x01.")
+    with pytest.raises(InputError, match="more objects than it holds"):
+        tensors(tmp_path)
+
+
 def test_the_manifest(tmp_path):
     build_index(DOCUMENTS, tmp_path, method="bm25")
     check(open_index, {"manifest.json": (tmp_path / "manifest.json").read_bytes()}, tmp_path)

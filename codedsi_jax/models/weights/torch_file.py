@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import os
 import pickle
+import pickletools
 import struct
 import weakref
 import zipfile
@@ -41,10 +42,20 @@ class _View:
         return np.ndarray(self.shape, flat.dtype, flat.view(np.uint8), self.offset * flat.itemsize, strides)
 
 
+def _check_sizes(file: IO[bytes]) -> None:
+    """`pickle` takes the memory that a file asks for, and one damaged number can ask for 64 GiB."""
+    start = file.tell()
+    for count, (operation, number, _) in enumerate(pickletools.genops(file)):
+        if operation.name.endswith("PUT") and isinstance(number, int) and number > count + 1:
+            raise pickle.UnpicklingError("it numbers more objects than it holds")
+    file.seek(start)
+
+
 class _Unpickler(pickle.Unpickler):
     """Knows only the few names that a dictionary of tensors needs."""
 
     def __init__(self, file: IO[bytes]) -> None:
+        _check_sizes(file)
         super().__init__(file)
         self.dtypes: dict[str, np.dtype] = {}
 
