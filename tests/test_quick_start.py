@@ -69,7 +69,7 @@ def test_a_restart_reads_and_tokenizes_nothing_before_its_first_step(cli, comman
         assert cli(*command, tmp_path / "run").status == 130
     with (
         stop_at(2),
-        unittest.mock.patch("codedsi_jax.corpus.documents.read_rows", side_effect=AssertionError),
+        unittest.mock.patch("codedsi_jax.corpus.documents.read_objects", side_effect=AssertionError),
         unittest.mock.patch.object(
             Tokenizer, "pieces", autospec=True, side_effect=Tokenizer.pieces
         ) as pieces,
