@@ -13,7 +13,7 @@ from codedsi_jax.settings.values import flatten
 
 QUERIES = ["parse the json", "merge the graph in place", "write a date", "read json from a path"]
 PRESETS = ["dsi", "thorough", "paper", "gift", "dense", "hybrid", "bm25", "tfidf", "tree", "codedsi"]
-PRESETS += ["trained", "generative"]
+PRESETS += ["trained", "generative", "large"]
 
 
 def rankings(index):

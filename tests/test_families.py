@@ -171,4 +171,4 @@ def test_an_unknown_type_is_refused_with_those_that_are_known(bag, model_type):
     with pytest.raises(InputError) as refusal:
         load_embedder(str(bag))
     assert f"model_type is {model_type!r}; supported here: bert, distilbert, " in str(refusal.value)
-    assert "t5, bag-of-tokens; an extension can bring another" in str(refusal.value)
+    assert "static-embedding, bag-of-tokens; an extension can bring another" in str(refusal.value)

@@ -285,7 +285,9 @@ def test_a_teachers_chain_trains_a_student_and_a_search_index(cli, llama, tmp_pa
         arguments = *run(tmp_path, llama, teacher="big"), fake.flag
         assert "model" not in cli("gift", "sample", *arguments).json()["methods"]["gift"][0]
         result = cli("gift", "run", *arguments)
-    assert (len(fake.bodies), {body["model"] for body in fake.bodies}) == (14, {"big"})
+    trial, *asked = fake.bodies
+    assert trial["logprobs"]
+    assert (len(asked), {body["model"] for body in asked}) == (14, {"big"})
     assert "2 problems are seeds" in result.err and "1 of 2 tasks have no passing sample" in result.err
     (report,) = result.json()["methods"]["gift"]
     assert [

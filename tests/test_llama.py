@@ -66,7 +66,8 @@ def test_older_configs_are_read_and_unknown_maths_is_refused(llama, tmp_path):
     edit_config(
         tmp_path, rope_parameters=None, rope_theta=1e4, rope_scaling={"type": "linear", "factor": 4.0}
     )
-    assert llama_config(tmp_path, "float32").frequencies == pytest.approx([0.25, 0.025, 0.0025, 0.00025])
+    view = llama_config(tmp_path, "float32").views[0]
+    assert view.frequencies == pytest.approx([0.25, 0.025, 0.0025, 0.00025])
     for change, name in (({"rope_scaling": {"type": "yarn"}}, "yarn"), ({"mlp_bias": True}, "mlp_bias")):
         edit_config(tmp_path, **change)
         with pytest.raises(InputError, match=name):

@@ -15,6 +15,7 @@ from codedsi_jax import Document, build_index, open_index, update_index
 from codedsi_jax.methods.codedsi.index.examples import Examples
 from codedsi_jax.methods.codedsi.index.update import to_train_on
 from codedsi_jax.models.embedder import Embedder
+from codedsi_jax.models.plain_embedder import PlainEmbedder
 from codedsi_jax.models.tokenizer import Tokens
 
 CHANGED = dataclasses.replace(DOCUMENTS[2], code="def parse_table(rows):\n    return split(rows)")
@@ -30,10 +31,13 @@ def docids(folder):
 
 @pytest.fixture
 def encoded(monkeypatch):
-    texts, embed = [], Embedder.embed_documents
-    monkeypatch.setattr(
-        Embedder, "embed_documents", lambda self, code, *rest: texts.extend(code) or embed(self, code, *rest)
-    )
+    texts = []
+
+    def recording(embed):
+        return lambda self, code, *rest: texts.extend(code) or embed(self, code, *rest)
+
+    for kind in (Embedder, PlainEmbedder):
+        monkeypatch.setattr(kind, "embed_documents", recording(kind.embed_documents))
     return texts
 
 

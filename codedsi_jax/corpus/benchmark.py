@@ -57,7 +57,7 @@ def _within_code(keys: set[str], documents: Sequence[Document]) -> set[str]:
     by_prefix = collections.defaultdict(list)
     for key in keys:
         by_prefix[key[:_PREFIX]].append(key)
-    found = set()
+    found: set[str] = set()
     for document in documents:
         code = letters(document.code)
         prefixes = {code[start : start + _PREFIX] for start in range(len(code))}

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
 
 from codedsi_jax.corpus.generated import combined
 from codedsi_jax.corpus.records import Generated
@@ -145,7 +146,7 @@ def load_embedder(
             conventions = dataclasses.replace(conventions, pooling=("mean",))
         else:
             log.info("model %s has no pooler layer, so a new one is trained", name)
-            backbone.pooler = _new_pooler(backbone.width, dtype, pooler_seed)
+            backbone.pooler = nnx.data(_new_pooler(backbone.width, dtype, pooler_seed))
     if conventions.pooling == (POOLER,):
         dense = [_take_pooler(backbone, name)]
         conventions = dataclasses.replace(conventions, pooling=("cls",))

@@ -75,7 +75,7 @@ def sizes(raw: Options) -> dict[str, Any]:
 
 def frequencies(raw: Options, base: float, layer_type: str = FULL) -> tuple[float, ...]:
     """transformers 5 writes `rope_parameters`. Older releases wrote `rope_scaling`, and the `base` apart."""
-    given = raw.get("rope_scaling") or raw.get("rope_parameters") or {}
+    given: Options = raw.get("rope_scaling") or raw.get("rope_parameters") or {}
     rope = raw | {"rope_theta": base} | given.get(layer_type, given)
     rope.setdefault("rope_type", rope.get("type", "default"))
     check_options(rope, _SUPPORTED_ROPE)
