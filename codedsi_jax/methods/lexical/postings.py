@@ -181,5 +181,5 @@ def postings_of(
     old = Postings.load(changes.folder) if changes else None
     if not changes or not old or old.frequency_W is None:
         return Postings.build(map(terms, documents), weigh)
-    others = (terms(documents[number]) for number in np.flatnonzero(~changes.is_kept_N))
+    others = (terms(documents[number]) for number in np.flatnonzero(~changes.is_kept_N).tolist())
     return old.updated(np.where(changes.is_kept_N, changes.same_id_N, NEW), others, weigh)
