@@ -19,10 +19,11 @@ from codedsi_jax.search.sidelines import how_far_aside
 # What each signal adds, in units of the candidates' range of scores. `experiments.fit_ranking` fits them.
 WEIGHTS = {
     "name of the file": 0.3,
-    "words of the path": 0.22,
-    "support": 0.48,
-    "named definition": 0.18,
-    "sideline": -0.6,
+    "words of the path": 0.24,
+    "support": 0.38,
+    "size of the file": 0.19,
+    "named definition": 0.19,
+    "sideline": -0.46,
 }
 # What a hit loses for the first better hit of its file. Each further one costs less. More finds more files,
 # and fewer of the functions within one.
@@ -54,6 +55,8 @@ def candidates(
     score_C = (raw_C - raw_C.max()) / unit
     file_C = catalog.file_N[numbers]
     support_I = np.bincount(file_C, np.exp(_SUPPORT_SHARPNESS * score_C))
+    size_I = np.log1p(np.bincount(catalog.file_N))
+    size_I /= size_I.max()
     words = frozenset(stems(query))
     symbols = _symbols(query)
     rows = []
@@ -61,13 +64,13 @@ def candidates(
         document = document_of(number)
         file = catalog.files[file_number]
         if aside := how_far_aside(document, file, words):
-            rows.append([0, 0, 0, 0, aside])  # A test's file is named after the code, and has many hits.
+            rows.append([0, 0, 0, 0, 0, aside])  # A test's file is named after the code, and has many hits.
             continue
         in_name, in_path = _path_matches(file, words)
         is_named = document.kind in kinds.DEFINITIONS and name_parts(document.name or "")[-1] in symbols
         naming = 1 / len(query.split()) if is_named else 0
         support = support_I[file_number] / support_I.max()
-        rows.append([in_name, in_path, support, naming, 0])
+        rows.append([in_name, in_path, support, size_I[file_number], naming, 0])
     return Candidates(score_C, np.array(rows, float), file_C, unit)
 
 
