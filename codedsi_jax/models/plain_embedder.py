@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import threadpoolctl
 
 from codedsi_jax.corpus.generated import combined
 from codedsi_jax.corpus.records import Generated
@@ -58,7 +59,9 @@ class PlainEmbedder(Tokenizing):
 
     def embed(self, texts: Sequence[str], side: Side) -> np.ndarray:
         tokens = self.tokenize(texts, side)
-        return np.stack([self._vector(tokens[number], self.skip(side)) for number in range(len(tokens))])
+        # The products are small. On a busy machine, BLAS's threads would wait for each other at every one.
+        with threadpoolctl.threadpool_limits(1, "blas"):
+            return np.stack([self._vector(tokens[number], self.skip(side)) for number in range(len(tokens))])
 
     def embed_documents(
         self, texts: Sequence[str], workdir: Place | None = None, rewrites: Generated = ()
