@@ -56,13 +56,13 @@ def test_what_was_offered_is_still_offered(version):
     if version == "version1":
         # On a CPU `auto` is float32, as it was. An index that was stored with float32 keeps it everywhere.
         today["settings"]["search.dtype"] = repr(search_dtype(load_config()))
-    # Both of these may now be left out. Given, they mean what they did.
-    optional = {"codedsi index needs": "", "codedsi index SOURCE": "takes ?, default None"}
-    assert {name: today["commands"][name] for name in optional} == optional
-    today["commands"] |= {
-        "codedsi index needs": "source --out",
-        "codedsi index SOURCE": "takes None, default None",
-    }
+        # Both of these may now be left out. Given, they mean what they did.
+        optional = {"codedsi index needs": "", "codedsi index SOURCE": "takes ?, default None"}
+        assert {name: today["commands"][name] for name in optional} == optional
+        today["commands"] |= {
+            "codedsi index needs": "source --out",
+            "codedsi index SOURCE": "takes None, default None",
+        }
     for kind, offered in json.loads((FROZEN / f"{version}.json").read_bytes()).items():
         assert {name: today[kind].get(name) for name in offered} == offered
 
