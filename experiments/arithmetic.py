@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import tempfile
 import unittest.mock
 from collections.abc import Callable
 from pathlib import Path
@@ -35,12 +36,13 @@ def on_both(run: Callable[[str], object]) -> list[np.ndarray]:
 
 def mrr(documents: list[Document], method: str) -> None:
     def run(dtype: str) -> float:
-        out = measure.SCRATCH / f"{method}-{dtype}"
+        out = Path(tempfile.mkdtemp(dir=measure.SCRATCH))
         index = build_index(hold_out(documents), out, method=method, overrides={"search.dtype": dtype})
         return 100 * evaluate(index, queries_of(documents))["mrr"]
 
     exact, rounded = on_both(run)
-    figures = f"{exact:.2f} in float32, {rounded:.2f} in bfloat16"
+    on_a_cpu = run("bfloat16")  # The products alone are rounded.
+    figures = f"{exact:.2f} in float32, {rounded:.2f} in an accelerator's bfloat16, {on_a_cpu:.2f} in a CPU's"
     print(f"{method}: held-out MRR, pool {len(documents)}: {figures}", flush=True)
 
 
@@ -56,10 +58,7 @@ def losses(name: str, make_step: Callable[[str], Callable[[], float]]) -> None:
     print(f"  the mean of all steps is {rounded.mean() / exact.mean() - 1:+.2%} off", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ruby", type=Path, help="CodeSearchNet's Ruby folder")
-    ruby = ruby_1k(parser.parse_args().ruby / "test.jsonl")
+def compare_training() -> None:
     documents = standard_library(1000)
     short = {"train.batch_size": 16, "encoder.query_length": 24, "encoder.code_length": 48}
     short |= {"train.steps": STEPS, "contrastive.similarity": "cosine", "contrastive.temperature": 0.05}
@@ -72,7 +71,17 @@ def main() -> None:
         return lambda: float(trainer.step(next(steps)).loss)
 
     losses("t5-small's DSI", t5_step)
-    for method in ("dense", "dsi"):
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ruby", type=Path, help="CodeSearchNet's Ruby folder")
+    parser.add_argument("--only-mrr", action="store_true", help="leave the training out")
+    options = parser.parse_args()
+    ruby = ruby_1k(options.ruby / "test.jsonl")
+    if not options.only_mrr:
+        compare_training()
+    for method in ("dense", "tree"):
         mrr(ruby, method)
 
 

@@ -9,7 +9,7 @@ import sys
 import time
 from typing import Any
 
-from benchmarks.common.corpora import hold_out, package, queries_of, sample
+from benchmarks.common.corpora import hold_out, multilingual_pool, package, queries_of, sample
 from benchmarks.common.trials import Trials, parser
 from codedsi_jax import Document, build_index, evaluate, open_index
 from codedsi_jax.cli.options import split_overrides
@@ -17,6 +17,7 @@ from codedsi_jax.corpus.digests import json_digest
 
 PACKAGES = ("textual==0.89.1", "django==5.1.4")
 DEPTH = 10
+MOST_QUERIES = 1000
 ALONE = {"dsi.lexical_weight": 0}
 # Each row's preset, whether its build is given the docstrings that are not held out, and its search settings.
 ROWS: dict[str, tuple[str, bool, dict[str, Any]]] = {
@@ -44,7 +45,7 @@ def measure(
     build_index(documents[:given] + hold_out(documents[given:]), folder, config=preset, overrides=settings)
     seconds = time.perf_counter() - start
     index = open_index(folder, overrides=at_search)
-    result = evaluate(index, queries_of(documents[documented:]), k=DEPTH)
+    result = evaluate(index, queries_of(documents[documented:])[:MOST_QUERIES], k=DEPTH)
     held_out = result["held_out"] if result["seen_queries"] else result
     return {
         "mrr": 100 * held_out["mrr"],
@@ -57,6 +58,7 @@ def measure(
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--packages", nargs="+", default=PACKAGES, metavar="NAME==VERSION")
+    arguments.add_argument("--corpus", help="in place of the packages: what experiments.six_languages writes")
     arguments.add_argument("--size", type=int, default=1000, help="how many functions are indexed")
     arguments.add_argument("--documented", type=int, default=0, help="how many of them give their docstring")
     arguments.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
@@ -64,8 +66,9 @@ def main() -> None:
     options = arguments.parse_args(rest)
     trials = Trials(options.out)
     print(f"| Package | Row | MRR@{DEPTH}, pool {options.size} | Held-out queries | Build, vectors reused |")
-    for name in options.packages:
-        documents = [dataclasses.replace(each, name=None) for each in sample(package(name))[: options.size]]
+    for name in [options.corpus] if options.corpus else options.packages:
+        pool = multilingual_pool(name, options.size) if options.corpus else sample(package(name))
+        documents = [dataclasses.replace(each, name=None) for each in pool[: options.size]]
         if len(documents) < options.size:
             raise SystemExit(f"{name} has only {len(documents)} documented functions")
         for row in options.rows:
