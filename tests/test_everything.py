@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from helpers import tree
+from helpers import command, environment, tree
 from hypothesis import given
 from hypothesis import strategies as st
 from test_languages import SAMPLES
@@ -138,6 +138,16 @@ def test_broken_code_is_never_lost(tmp_path_factory, name, data):
     lines = data.draw(st.lists(st.sampled_from([*TEXTS[name].split("\n"), ") {", '"', "é x"]), max_size=12))
     text = "\n".join([*lines, "last"])
     assert_nothing_is_lost(everything(tree(tmp_path_factory.mktemp("broken"), {name: text})), text)
+
+
+@pytest.mark.parametrize("options", [[], ["--strip-docs"]])
+def test_an_annotation_at_the_very_end_does_not_hold_the_parser(tmp_path, options):
+    """In a process of its own, since nothing interrupts a grammar's loop. A piece has no last line end."""
+    texts = ["class A\n@Suppress", 'val a = 1\n@Suppress("a", b', "/** Doc. */\nclass A {\nval a = 1\n@Field"]
+    tree(tmp_path, {f"{n}.kt": text for n, text in enumerate(texts + [text + "\n" for text in texts])})
+    extract = command("extract", tmp_path, "--everything", *options)
+    output = subprocess.check_output(extract, env=environment(), timeout=120)
+    assert len({json.loads(line)["path"] for line in output.splitlines()}) == 6
 
 
 def test_a_type_keeps_its_doc_and_fields_and_leaves_out_its_methods(tmp_path):

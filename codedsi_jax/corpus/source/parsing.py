@@ -35,19 +35,28 @@ def parse(code: bytes, language: Language) -> tuple[Node, list[Captures]]:
     """The tree, and the matches of the language's query."""
     import tree_sitter  # Only a command that parses code needs it.
 
-    grammar, query = language.compiled
+    _, query = language.compiled
     if language.name in ("c", "cpp"):
         code = _C_MACROS.sub(lambda match: blanked(match[0]), code)
 
     def matches_in(node: Node) -> list[Captures]:
         return [captures for _, captures in tree_sitter.QueryCursor(query).matches(node)]
 
-    root = tree_sitter.Parser(grammar).parse(code).root_node
+    root = syntax_tree(code, language)
     matches = matches_in(root)
     unparsed = [node for captures in matches for node in captures.get("unparsed", ())]
     for inside in _insides(unparsed, code, language):
         matches += matches_in(inside)
     return root, matches
+
+
+def syntax_tree(code: bytes, language: Language) -> Node:
+    """The last line is given an end. Without one, Kotlin's grammar reads a last annotation for ever."""
+    import tree_sitter
+
+    if not code.endswith(b"\n"):
+        code += b"\n"
+    return tree_sitter.Parser(language.compiled[0]).parse(code).root_node
 
 
 def blanked(code: bytes) -> bytes:

@@ -14,7 +14,7 @@ from codedsi_jax.corpus.source import kinds
 from codedsi_jax.corpus.source.doc_text import comment_text
 from codedsi_jax.corpus.source.languages import PYTHON, Language
 from codedsi_jax.corpus.source.naming import callback_name, definition_name
-from codedsi_jax.corpus.source.parsing import Captures, parse
+from codedsi_jax.corpus.source.parsing import Captures, parse, syntax_tree
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -242,11 +242,9 @@ def _docstring_text(node: Node) -> str:
 
 def parse_snippet(code: str, language: Language) -> Node:
     """Code that may have been cut out of its file. Text that is no code gives a tree with errors."""
-    import tree_sitter
-
     opening = b"" if code.startswith("<?") else language.opening
     source = opening + textwrap.dedent(code).encode(errors="replace")
-    return tree_sitter.Parser(language.compiled[0]).parse(source).root_node
+    return syntax_tree(source, language)
 
 
 def parses(code: str, language: Language) -> bool:
