@@ -3,6 +3,7 @@
 The code keeps its docs, as it does for a user. No query is trained on.
 """
 
+import dataclasses
 import functools
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,10 @@ import numpy as np
 
 from benchmarks.common.repositories import DEPTH, TEST, VALIDATION, Repository
 from benchmarks.common.trials import Trials, parser
-from codedsi_jax import build_index, evaluate, read_queries
+from codedsi_jax import Document, build_index, evaluate, read_corpus, read_queries
+from codedsi_jax.corpus.records import first_paragraph
+from codedsi_jax.corpus.source.languages import PYTHON
+from codedsi_jax.corpus.source.syntax import Syntax
 from codedsi_jax.significance import paired_p_value
 
 PRESETS = ("tree", "trained")
@@ -25,8 +29,19 @@ def on_repository(folder: Path, name: str, preset: str) -> dict[str, Any]:
     return {"scores": scores, "pool": len(index), "report": index.report}
 
 
+def with_its_docstring(document: Document) -> Document:
+    """CoSQA has a docstring only within the code, where `trained` would not learn from it."""
+    function = next(Syntax(document.code.encode(), PYTHON).functions(), None)
+    if function is None:
+        return document
+    return dataclasses.replace(document, docstring=first_paragraph(function.doc) or None)
+
+
 def on_cosqa(folder: Path, preset: str, split: str = "dev") -> dict[str, Any]:
-    index = build_index(f"cosqa:{folder}", measure.SCRATCH / f"cosqa-{preset}", config=preset)
+    documents = read_corpus(f"cosqa:{folder}")
+    if preset == "trained":
+        documents = [with_its_docstring(each) for each in documents]
+    index = build_index(documents, measure.SCRATCH / f"cosqa-{preset}", config=preset)
     queries = read_queries(f"cosqa:{folder}@{split}")
     if evaluate(index, queries, k=DEPTH)["seen_queries"]:
         raise SystemExit("some queries were not held out")
