@@ -66,8 +66,11 @@ def main() -> None:
     options = arguments.parse_args(rest)
     trials = Trials(options.out)
     print(f"| Package | Row | MRR@{DEPTH}, pool {options.size} | Held-out queries | Build, vectors reused |")
-    for name in [options.corpus] if options.corpus else options.packages:
-        pool = multilingual_pool(name, options.size) if options.corpus else sample(package(name))
+    if options.corpus:
+        pools = {options.corpus: multilingual_pool(options.corpus, options.size)}
+    else:
+        pools = {name: sample(package(name)) for name in options.packages}
+    for name, pool in pools.items():
         documents = [dataclasses.replace(each, name=None) for each in pool[: options.size]]
         if len(documents) < options.size:
             raise SystemExit(f"{name} has only {len(documents)} documented functions")

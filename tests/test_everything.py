@@ -142,9 +142,11 @@ def test_broken_code_is_never_lost(tmp_path_factory, name, data):
 
 @pytest.mark.parametrize("options", [[], ["--strip-docs"]])
 def test_an_annotation_at_the_very_end_does_not_hold_the_parser(tmp_path, options):
-    """In a process of its own, since nothing interrupts a grammar's loop. A piece has no last line end."""
+    """In a process of its own, since nothing interrupts a grammar's loop."""
     texts = ["class A\n@Suppress", 'val a = 1\n@Suppress("a", b', "/** Doc. */\nclass A {\nval a = 1\n@Field"]
-    tree(tmp_path, {f"{n}.kt": text for n, text in enumerate(texts + [text + "\n" for text in texts])})
+    # A file's last line end is not enough: --strip-docs parses each piece again, without it.
+    texts += [text + "\n" for text in texts]
+    tree(tmp_path, {f"{n}.kt": text for n, text in enumerate(texts)})
     extract = command("extract", tmp_path, "--everything", *options)
     output = subprocess.check_output(extract, env=environment(), timeout=120)
     assert len({json.loads(line)["path"] for line in output.splitlines()}) == 6
