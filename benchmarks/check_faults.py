@@ -1,4 +1,4 @@
-"""Fails, and then kills, `index`, `update` and `train` at every write, rename and removal."""
+"""Fails, interrupts and kills `index`, `update` and `train` at every write, rename and removal."""
 
 import argparse
 import functools
@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.common import faults
 from benchmarks.common.corpora import write_corpus
 from benchmarks.common.faults import Job
-from codedsi_jax import Document, InputError
+from codedsi_jax import Document, InputError, storage
 from codedsi_jax.corpus.digests import file_digest
 from codedsi_jax.index.manifest import MANIFEST, read_manifest
 
@@ -30,8 +30,10 @@ def index_state(folder: Path) -> object:
 
 
 def model_state(folder: Path) -> object:
-    model = folder / "model"
-    if not model.exists():
+    """Between two renames, the old model waits in the draft, from where the next run puts it back."""
+    places = [folder / "model", folder / f".model{storage.DRAFT}" / "old"]
+    model = next(filter(Path.exists, places), None)
+    if model is None:
         return None
     return {path.relative_to(model): file_digest(path) for path in model.rglob("*") if path.is_file()}
 
@@ -52,16 +54,44 @@ def update_job(folder: Path, model: Path) -> Job:
     return Job(["update", "--index", first.folder], first.folder, first.state)
 
 
-def train_job(folder: Path, model: Path) -> Job:
-    folder.mkdir(parents=True)
+def train_job(folder: Path, model: Path, steps: int = 2) -> Job:
+    folder.mkdir(parents=True, exist_ok=True)
     out = folder / "run"
-    settings = {"model": model, "data.train": write_corpus(folder / "pairs.jsonl", DOCUMENTS)}
-    settings |= {"train.steps": 2, "train.batch_size": 2, "train.checkpoint_every": 1, "train.validations": 1}
-    flags = [f"--config.{key}={value}" for key, value in settings.items()]
-    return Job(["train", "--workdir", out, *flags], out, lambda: model_state(out))
+    pairs = write_corpus(folder / "pairs.jsonl", DOCUMENTS)
+    arguments = ["train", "--workdir", out, f"--config.data.train={pairs}", *training_flags(model, steps)]
+    return Job(arguments, out, lambda: model_state(out), ["index", pairs, "--out", out, "--method=bm25"])
 
 
-JOBS = {"index": index_job, "update": update_job, "train": train_job}
+def longer_job(folder: Path, model: Path) -> Job:
+    """It replaces the model of a finished run."""
+    faults.run(train_job(folder, model))
+    return train_job(folder, model, steps=3)
+
+
+def trained_index_job(folder: Path, model: Path) -> Job:
+    from benchmarks.common.random_models import write_codet5
+
+    folder.mkdir(parents=True)
+    write_codet5(folder / "t5", WORDS, vocab_size=384, d_model=8, d_kv=8, d_ff=8, num_layers=1, num_heads=1)
+    out = folder / "index"
+    corpus = write_corpus(folder / "corpus.jsonl", DOCUMENTS)
+    fewer = write_corpus(folder / "fewer.jsonl", DOCUMENTS[1:])
+    arguments = ["index", corpus, "--out", out, "--config=codedsi", *training_flags(folder / "t5", 2)]
+    return Job(arguments, out, lambda: index_state(out), ["index", fewer, "--out", out, "--method=bm25"])
+
+
+def training_flags(model: Path, steps: int) -> list[str]:
+    train = {"steps": steps, "batch_size": 2, "checkpoint_every": 1, "validations": 1}
+    return [f"--config.model={model}", *(f"--config.train.{key}={value}" for key, value in train.items())]
+
+
+JOBS = {
+    "index": index_job,
+    "update": update_job,
+    "train": train_job,
+    "train-longer": longer_job,
+    "index-trained": trained_index_job,
+}
 
 
 def sample_of(most: int, count: int) -> list[int]:

@@ -74,3 +74,22 @@ def test_config_files(cli, corpus, tmp_path):
     assert (config.method, config.bm25.b, config.train.steps) == ("bm25", 0.5, 1000)
     path.write_text(text.format("c"))
     cli("index", corpus, "--out", tmp_path / "index", "--config", path).refused("mine.py:4")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--config.seed=1", "--config.seed", "2"], "--config.seed is given twice, as 1 and as 2"),
+        (["--config=bm25", "--config=tfidf"], "--config is given twice"),
+        (["--out=other"], "--out is given twice"),
+        (["--method=bm25", "--config.method=tfidf"], "the method is given twice"),
+    ],
+)
+def test_a_flag_with_two_values_is_refused(cli, corpus, tmp_path, options, cause):
+    cli("index", corpus, "--out", tmp_path / "index", *options).refused(cause)
+
+
+@pytest.mark.parametrize("setting", ["train.epochs=3", "train.batch_size=32", "pseudo.count=5"])
+def test_a_setting_that_the_method_does_not_read_is_named(cli, corpus, setting):
+    result = cli("index", corpus, "--dry-run", f"--config.{setting}").ok()
+    assert f"tree ignores config.{setting.partition('=')[0]}" in result.err

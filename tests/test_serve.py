@@ -3,14 +3,17 @@ import concurrent.futures
 import re
 import subprocess
 import threading
+import unittest.mock
 
 import httpx
 import mcp
 import pytest
+from fastapi.testclient import TestClient
 from helpers import DOCUMENTS, command, environment
 
 from codedsi_jax import Document, Index, build_index, update_index
 from codedsi_jax.serve.searcher import Searcher
+from codedsi_jax.serve.web import EDITOR, serve_web
 
 MARKUP = "</pre></title>\"><img src=x onerror=\"document.title='run'\"><script>document.title='run'</script>"
 HOSTILE = Document(
@@ -135,3 +138,22 @@ def test_agents_get_the_same_search(cli, folder):
     assert refused.is_error
     assert "from 1 to 100" in refused.content[0].text
     assert hostile.structured_content["result"][0]["id"] == "hostile"
+
+
+def test_any_address_but_loopback_needs_the_token(folder, monkeypatch, caplog):
+    apps = []
+    monkeypatch.setattr("uvicorn.Server.run", lambda server, _: apps.append(server.config.app))
+    listener = unittest.mock.Mock(**{"getsockname.return_value": ("0.0.0.0", 8000)})
+    for _ in range(2):
+        serve_web(Searcher(str(folder)), listener, "0.0.0.0", [], EDITOR)
+    token, other = re.findall(r"http://0\.0\.0\.0:8000/\?token=(\S{40,})", caplog.text)
+
+    def visitor():
+        return TestClient(apps[0], base_url="http://localhost")
+
+    for route in ("/", "/page.js", "/api/search?q=json", f"/?token={other}", "/?token=%C3%A9", "/?token="):
+        assert visitor().get(route).status_code == 401
+    assert visitor().get("/api/search?q=json", headers={"Authorization": f"Bearer {token}"}).json()
+    browser = visitor()
+    assert browser.get(f"/?token={token}").status_code == 200
+    assert "parse_json" in browser.get("/?q=parse+json").text

@@ -1,4 +1,4 @@
-"""Fails a command, or takes what a kill would leave of it, at each change that it makes to a folder.
+"""Fails or interrupts a command, or takes what a kill would leave, at each change that it makes to a folder.
 
 Python's audit events show each opening for writing, rename and removal. What a library's compiled code
 writes by itself lies between two of them.
@@ -17,9 +17,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from codedsi_jax import storage
 from codedsi_jax.cli.main import main
 
 _CHANGES = ("open", "os.rename", "os.remove", "os.rmdir", "os.mkdir")
+_ERRORS: dict[str, Callable[[], BaseException]] = {
+    "failed": lambda: OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)),
+    "interrupted": KeyboardInterrupt,
+}
+_MET = "killed, and met by a second command,"
 
 _watchers: list[Callable[[str, tuple[Any, ...]], None]] = []
 
@@ -29,6 +35,7 @@ class Job:
     arguments: Sequence[object]
     folder: Path  # What the command writes. It may hold an old state, or not exist.
     state: Callable[[], object]  # What a user would find there.
+    second: Sequence[object] = ()  # Another command on that folder, which must leave its checkpoints alone.
 
 
 def run(job: Job) -> int:
@@ -84,17 +91,29 @@ def _copy(source: Path, target: Path) -> None:
             shutil.copytree(source, target)
 
 
-def _run_failing(job: Job, number: int) -> None:
+def _run_failing(job: Job, number: int, error: BaseException) -> None:
     changes = 0
 
     def fail_once() -> None:
         nonlocal changes
         changes += 1
         if changes == number + 1:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            raise error
 
     with _before_each_change(job.folder, fail_once):
         run(job)
+
+
+def _checkpoints(folder: Path) -> set[Path]:
+    """The whole ones, apart from any that were being removed."""
+    marks = folder.rglob("commit_success.txt")
+    return {path for path in marks if storage.DRAFT not in str(path)}
+
+
+def _fault_of_second(job: Job) -> str:
+    before = _checkpoints(job.folder)
+    run(dataclasses.replace(job, arguments=job.second))
+    return "" if before <= _checkpoints(job.folder) else "the second command removes checkpoints"
 
 
 def sweep(job: Job, scratch: Path, choose: Callable[[int], Sequence[int]] = range) -> tuple[int, list[str]]:
@@ -112,10 +131,12 @@ def sweep(job: Job, scratch: Path, choose: Callable[[int], Sequence[int]] = rang
             raise SystemExit(f"{job.arguments} ends with status {status}")
     new = job.state()
 
-    def fault_after(number: int, fails: bool) -> str:
-        _copy(scratch / "start" if fails else killed[number], job.folder)
-        if fails:
-            _run_failing(job, number)
+    def fault_after(number: int, mishap: str) -> str:
+        _copy(scratch / "start" if mishap in _ERRORS else killed[number], job.folder)
+        if mishap in _ERRORS:
+            _run_failing(job, number, _ERRORS[mishap]())
+        if mishap == _MET:
+            return _fault_of_second(job)
         if job.state() not in (old, new):
             return "neither the old state nor the new"
         if status := run(job):
@@ -125,12 +146,13 @@ def sweep(job: Job, scratch: Path, choose: Callable[[int], Sequence[int]] = rang
         return "old data stays" if len(list(job.folder.glob("data-*"))) > 1 else ""
 
     faults = []
+    mishaps = [*_ERRORS, "killed", _MET] if job.second else [*_ERRORS, "killed"]
     for number in choose(len(killed)):
-        for fails in (True, False):
+        for mishap in mishaps:
             try:
-                fault = fault_after(number, fails)
+                fault = fault_after(number, mishap)
             except Exception as error:
                 fault = f"a traceback: {error!r}"
             if fault:
-                faults.append(f"{'failed' if fails else 'killed'} at change {number}: {fault}")
+                faults.append(f"{mishap} at change {number}: {fault}")
     return len(killed), faults

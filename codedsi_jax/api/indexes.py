@@ -9,6 +9,7 @@ from codedsi_jax.index.update import write_update
 from codedsi_jax.index.vectors import write_vector_index
 from codedsi_jax.search.index import Index, open_index
 from codedsi_jax.settings.load import ConfigSource, config_for
+from codedsi_jax.settings.values import flatten
 from codedsi_jax.storage import place
 
 
@@ -19,26 +20,34 @@ def build_index(
     method: str | None = None,
     config: ConfigSource | None = None,
     overrides: Mapping[str, Any] | None = None,
+    force: bool = False,
 ) -> Index:
     """Indexes a corpus file, a folder of source code or some documents into the folder `out`, and opens it.
 
     `config` and `overrides` are as in `load_config`; the default is the preset named after `method`.
     An index already in `out` stays usable until the new one is whole. An interrupted build resumes,
-    and a finished one is not done again.
+    and a finished one is not done again. Replacing a trained index by another run needs `force`.
     """
-    write_index(source, place(out), config_for(method, config, overrides))
+    named = flatten(overrides or {})
+    write_index(source, place(out), config_for(method, config, overrides), named, force=force)
     return open_index(out)
 
 
 def index_vectors(
-    source: Source, vectors: Any, out: str | os.PathLike[str], *, similarity: str = "cosine"
+    source: Source,
+    vectors: Any,
+    out: str | os.PathLike[str],
+    *,
+    similarity: str = "cosine",
+    force: bool = False,
 ) -> Index:
     """Indexes documents by vectors that were made elsewhere, and opens the index.
 
     `vectors` has a row for each document, in the order that `read_corpus` gives. `similarity` is `cosine`
-    or `dot`. The index has no model, so search it with `Index.search_vectors`.
+    or `dot`. The index has no model, so search it with `Index.search_vectors`. Replacing a trained
+    index needs `force`.
     """
-    write_vector_index(source, vectors, place(out), similarity)
+    write_vector_index(source, vectors, place(out), similarity, force)
     return open_index(out)
 
 

@@ -1,22 +1,44 @@
 """Argument parsing that the commands share."""
 
 import argparse
-import os
-from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from codedsi_jax.errors import InputError
 from codedsi_jax.evaluation.metrics import DEPTH
+from codedsi_jax.index.opening import DEFAULT_INDEX
+from codedsi_jax.index.sources import nearest_index
 from codedsi_jax.settings.load import load_config
 from codedsi_jax.settings.schema import METHODS
-
-INDEX = ".codedsi"
 
 _OVERRIDE = "--config."
 
 
+class _StoreOnce(argparse.Action):
+    """Argparse would drop the earlier value of a repeated flag in silence."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        options: argparse.Namespace,
+        value: Any,
+        flag: str | None = None,
+    ) -> None:
+        given = vars(options).setdefault("given", {})
+        _set_once(given, self.dest, value, flag or self.dest)
+        setattr(options, self.dest, value)
+
+
+def _set_once(values: dict[str, Any], key: str, value: Any, flag: str) -> None:
+    if values.setdefault(key, value) != value:
+        raise InputError(f"{flag} is given twice, as {values[key]} and as {value}; it takes one value")
+
+
 class Parser(argparse.ArgumentParser):
     """Reports a wrong argument in one line, as for any other bad input."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _StoreOnce)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
@@ -54,16 +76,13 @@ def add_queries(parser: argparse.ArgumentParser) -> None:
 
 
 def add_index(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--index", metavar="DIR", help=f"the index folder (default: the nearest {INDEX})")
+    parser.add_argument(
+        "--index", metavar="DIR", help=f"the index folder (default: the nearest {DEFAULT_INDEX})"
+    )
 
 
 def index_of(options: argparse.Namespace) -> str:
-    if options.index is not None:
-        return options.index
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        if (folder / INDEX).is_dir():
-            return os.path.relpath(folder / INDEX)
-    raise InputError(f"no {INDEX} here or above: pass --index, or run `codedsi index`")
+    return nearest_index() if options.index is None else options.index
 
 
 def add_method(parser: argparse.ArgumentParser) -> None:
@@ -90,14 +109,19 @@ def add_patterns(parser: argparse.ArgumentParser) -> None:
 
 
 def pattern_settings(options: argparse.Namespace) -> dict[str, str]:
-    patterns = {"corpus.include": options.include, "corpus.exclude": options.exclude}
-    return {key: "\n".join(given) for key, given in patterns.items() if given}
+    """With those of `--config.corpus.include` and `--config.corpus.exclude`."""
+    settings = {}
+    for key, given in {"corpus.include": options.include, "corpus.exclude": options.exclude}.items():
+        lines = [options.overrides[key], *given] if key in options.overrides else given
+        if lines:
+            settings[key] = "\n".join(lines)
+    return settings
 
 
 def split_overrides(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
     """Takes `--config.a.b=VALUE` and `--config.a.b VALUE` out of a command line."""
     rest = []
-    overrides = {}
+    overrides: dict[str, str] = {}
     pending = iter(arguments)
     for argument in pending:
         if argument == "--":
@@ -108,7 +132,7 @@ def split_overrides(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
                 value = next(pending, "--")
                 if value.startswith("--"):
                     raise InputError(f"{argument} needs a value")
-            overrides[key] = value
+            _set_once(overrides, key, value, _OVERRIDE + key)
         else:
             rest.append(argument)
     return rest, overrides

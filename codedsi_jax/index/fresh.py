@@ -6,7 +6,7 @@ from pathlib import Path
 from codedsi_jax.corpus.source.files import stamps_of
 from codedsi_jax.errors import InputError
 from codedsi_jax.index import folder
-from codedsi_jax.index.manifest import read_manifest
+from codedsi_jax.index.manifest import MANIFEST, read_manifest
 from codedsi_jax.index.settings import stored_config
 from codedsi_jax.index.sources import SOURCES
 from codedsi_jax.index.update import indexed_source, write_update
@@ -36,8 +36,11 @@ class Follower:
                 return
             source = indexed_source(self._index)
             stamps = stamps_of(source, config.corpus.include, config.corpus.exclude)
-        except (InputError, OSError):
-            return  # Opening the index names the fault, if it matters.
+        except (InputError, OSError) as error:
+            if str(error) != self._tried and (self._index / MANIFEST).exists():
+                log.warning("the index does not follow its files: %s", error)
+            self._tried = str(error)
+            return
         if (manifest.fingerprint, stamps) == self._tried:
             return
         try:

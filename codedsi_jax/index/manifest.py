@@ -2,13 +2,13 @@
 
 import dataclasses
 import json
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from codedsi_jax.corpus.digests import file_digest, json_digest
 from codedsi_jax.errors import InputError
 from codedsi_jax.settings.values import flatten
-from codedsi_jax.storage import Place
+from codedsi_jax.storage import Place, access
 
 FORMAT = "codedsi-index"
 VERSION = 2
@@ -49,6 +49,10 @@ class Manifest:
     def to_json(self) -> str:
         header = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
         return json.dumps(header | dataclasses.asdict(self), indent=1) + "\n"
+
+    def refuse_links(self, folder: Path) -> None:
+        """But for those with a checksum, which can tell nothing new. Some caches store every file as one."""
+        access.refuse_links([folder / self.data_folder], but={folder / path for path in self.paths})
 
     def verify(self, folder: Place, only: str | None = None) -> None:
         """Refuses a data file that is missing, cut off or from another index."""
@@ -95,7 +99,10 @@ def read_manifest(folder: Place) -> Manifest:
 
 def _is_well_formed(manifest: Manifest) -> bool:
     parts = (manifest.config, manifest.report, manifest.files)
-    return isinstance(manifest.method, str) and all(isinstance(part, dict) for part in parts)
+    if not isinstance(manifest.method, str) or not all(isinstance(part, dict) for part in parts):
+        return False
+    paths = map(PureWindowsPath, manifest.files)  # It knows both separators.
+    return not any(path.anchor or ".." in path.parts for path in paths)
 
 
 def checksums(folder: Path) -> dict[str, str]:

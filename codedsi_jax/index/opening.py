@@ -9,6 +9,7 @@ from codedsi_jax import storage
 from codedsi_jax.index.checked import verify_if_touched
 from codedsi_jax.index.manifest import MANIFEST, Manifest, read_manifest
 
+DEFAULT_INDEX = ".codedsi"
 WORK = ".codedsi-work"
 WORDS = f"{WORK}/words"  # A `bm25` index, which answers until a first build is whole.
 
@@ -24,6 +25,7 @@ def load_whole(
         manifest = read_manifest(folder)
         try:
             local = storage.local(folder, manifest.paths)
+            manifest.refuse_links(local)
             if trusts_times and not storage.is_bucket(folder):
                 verify_if_touched(local, manifest)
             else:

@@ -1,17 +1,24 @@
-"""The files that an index was made from, so that it can tell which have changed."""
+"""The files that an index was made from: where they are, whether they may be read, and which have changed."""
 
+import contextlib
 import dataclasses
 import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from codedsi_jax import storage
+from codedsi_jax.corpus.digests import json_digest
 from codedsi_jax.corpus.source.content import MAX_FILE_BYTES, content_digest
+from codedsi_jax.errors import InputError
+from codedsi_jax.index.opening import DEFAULT_INDEX, WORDS, has_only_words, load_whole
 
 if TYPE_CHECKING:
     from codedsi_jax.corpus.source.files import Listing
 
 SOURCES = "sources.json"
+
+_CHECKOUT_MARKS = (".git", ".hg", ".svn", ".jj")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +41,27 @@ class Sources:
         up = "../" * len(Path(inner).parts)
         return dataclasses.replace(self, root=up + self.root, source=up + self.source)
 
+    def readable_root(self, index: Path) -> Path | None:
+        """None if it lies outside the folder that holds the index, and this user has not named it.
+
+        The index may have come from elsewhere, and could name any folder.
+        """
+        root = (index.resolve() / self.root).resolve()
+        source = (index.resolve() / self.source).resolve()
+        if root not in (source, source.parent):
+            return None
+        return root if root.is_relative_to(_holder(index)) or self._consent(index).is_file() else None
+
+    def remember_named(self, index: Path) -> None:
+        if self.readable_root(index) is None:
+            with contextlib.suppress(OSError):  # The user will then be asked to name it again.
+                storage.write(self._consent(index), b"")
+
+    def _consent(self, index: Path) -> Path:
+        """A record in the user's own cache, which no clone or download brings along."""
+        source = (index.resolve() / self.source).resolve()
+        return storage.cache_folder() / "sources" / json_digest([str(_outermost(index)), str(source)])
+
     def save(self, folder: Path) -> None:
         (folder / SOURCES).write_text(json.dumps(dataclasses.asdict(self)), encoding="ascii")
 
@@ -54,5 +82,43 @@ class Sources:
             return True
 
 
+def nearest_index() -> str:
+    """Here or above. One above this checkout counts only if it holds some of the checkout's files."""
+    checkout = None
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        index = folder / DEFAULT_INDEX
+        if index.is_symlink():
+            raise InputError(f"{index}: is a link, which could lead to other files; pass --index")
+        if index.is_dir():
+            if checkout and not _holds_files_of(index, checkout):
+                raise InputError(f"this checkout, {checkout}, has no index: run `codedsi index` there")
+            return os.path.relpath(index)
+        if checkout is None and any((folder / name).exists() for name in _CHECKOUT_MARKS):
+            checkout = folder
+    raise InputError(f"no {DEFAULT_INDEX} here or above: pass --index, or run `codedsi index`")
+
+
+def _holds_files_of(index: Path, checkout: Path) -> bool:
+    folder = index / WORDS if has_only_words(index) else index
+    sources = load_whole(
+        folder, lambda path, manifest: Sources.load(path / manifest.data_folder), trusts_times=True
+    )
+    if sources is None:
+        return False
+    root = (folder / sources.root).resolve()
+    return any((root / name).is_relative_to(checkout) for name in sources.digests)
+
+
 def _seen_from(index: Path, path: Path) -> str:
     return Path(os.path.relpath(path.resolve(), index.resolve())).as_posix()
+
+
+def _outermost(index: Path) -> Path:
+    """The words of a first build lie within the index that they stand in for."""
+    return Path(index.resolve().as_posix().removesuffix(f"/{WORDS}"))
+
+
+def _holder(index: Path) -> Path:
+    """An index that is itself a clone is held by nothing that came with it."""
+    outermost = _outermost(index)
+    return outermost if (outermost / ".git").exists() else outermost.parent

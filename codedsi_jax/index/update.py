@@ -1,6 +1,7 @@
 """Brings an index up to date with its source."""
 
 import collections
+import dataclasses
 import logging
 import os
 import shutil
@@ -19,7 +20,7 @@ from codedsi_jax.corpus.source.files import Listing
 from codedsi_jax.corpus.source.strip import strip
 from codedsi_jax.errors import EmptyCorpusError, InputError
 from codedsi_jax.index import folder
-from codedsi_jax.index.build import Source, documents_of, listing_of, settings_read
+from codedsi_jax.index.build import Source, documents_of, files_read, listing_of, settings_read
 from codedsi_jax.index.documents import STORED, stored_lines, write_stored
 from codedsi_jax.index.manifest import Manifest, read_manifest
 from codedsi_jax.index.settings import stored_config
@@ -50,6 +51,9 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
     config = settings_read(stored_config(manifest.values), source)
     listing = listing_of(source, config)
     old_sources = Sources.load(data)
+    draft = dataclasses.replace(draft, permitted=folder.restrict(out, files_read(source, listing, config)))
+    if listing:
+        Sources.of(listing, out).remember_named(out)
     if listing and Sources.of(listing, out) == old_sources:
         log.info("%s is up to date", out)
         return
@@ -84,6 +88,7 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
         )
 
     kept = int(np.count_nonzero(changes.is_kept_N))
+    workdir = None
     if kept == old_count == count or not count:
         # The method's files still hold, or there is nothing left to search.
         shutil.copytree(
@@ -91,12 +96,12 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
         )
         report = manifest.report
     else:
-        workdir = draft.workdir(config, json_digest([manifest.fingerprint, corpus.digest]))
+        workdir = draft.workdir(config, json_digest([manifest.fingerprint, corpus.digest]), force=force)
         report = method_of(config).update(corpus, config, draft.staging, workdir, changes)
     write_stored(draft.staging, corpus)
     if sources:
         sources.save(draft.staging)
-    draft.publish(config, report)
+    draft.publish(config, report, workdir)
 
     added = int(np.count_nonzero(changes.same_id_N == NEW))
     changed = count - added - kept
@@ -107,12 +112,18 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
 def indexed_source(index: Path) -> Path:
     """The code that an index was built from. Its path is relative, so leads elsewhere if the index moves."""
     manifest = read_manifest(index)
+    manifest.refuse_links(index)
     manifest.verify(index, only=SOURCES)
     sources = Sources.load(index / manifest.data_folder)
     if not sources:
         raise InputError(f"{index}: it was not built from a folder, so name the SOURCE")
     source = (index.resolve() / sources.source).resolve()
-    root = index.resolve() / sources.root
+    root = sources.readable_root(index)
+    if root is None:
+        raise InputError(
+            f"{index}: it names the source {source}, outside the folder that holds it; "
+            "if that is right, run `codedsi update SOURCE` once"
+        )
     present = sum(os.path.lexists(root / name) for name in sources.digests)
     if 2 * present < len(sources.digests):
         raise InputError(f"{index}: most of its files are not in {source}; run `codedsi update SOURCE`")

@@ -2,10 +2,13 @@
 
 import asyncio
 import dataclasses
+import ipaddress
 import json
 import logging
 import re
+import secrets
 import socket
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import fastapi
@@ -26,6 +29,7 @@ EDITOR = "vscode://file{path}:{line}"
 _HEADERS = {  # The page may load its own script, and nothing else.
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
 
@@ -45,9 +49,34 @@ def serve_web(
     searcher: Searcher, listener: socket.socket, host: str, other_names: list[str], editor: str
 ) -> None:
     name = f"[{host}]" if ":" in host else host
+    address, port = listener.getsockname()[:2]
     app = make_app(searcher, [name, *other_names], editor)
-    log.info("serving on http://%s:%d", name, listener.getsockname()[1])
+    if ipaddress.ip_address(address).is_loopback:
+        log.info("serving on http://%s:%d", name, port)
+    else:
+        token = secrets.token_urlsafe(32)
+        require_token(app, token, cookie=f"codedsi-{port}")
+        log.info("serving on http://%s:%d/?token=%s", name, port, token)
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+def require_token(app: fastapi.FastAPI, token: str, cookie: str) -> None:
+    """In the address, as a bearer token, or in the cookie that a browser gets with its first answer."""
+
+    @app.middleware("http")
+    async def check(
+        request: fastapi.Request, answer: Callable[[fastapi.Request], Awaitable[Response]]
+    ) -> Response:
+        offers = [
+            request.query_params.get("token", ""),
+            request.headers.get("authorization", "").removeprefix("Bearer "),
+            request.cookies.get(cookie, ""),
+        ]
+        if not any(secrets.compare_digest(offer.encode(), token.encode()) for offer in offers):
+            return _json({"error": "this server needs the token that it printed when it started"}, 401)
+        response = await answer(request)
+        response.set_cookie(cookie, token, httponly=True, samesite="strict")
+        return response
 
 
 def make_app(searcher: Searcher, names: list[str], editor: str = EDITOR) -> fastapi.FastAPI:

@@ -6,7 +6,7 @@ import os
 import runpy
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -38,6 +38,8 @@ def config_for(
     """The config that `--method`, `--config` and `--config.a.b` ask for together."""
     changes = dict(overrides or {})
     if method:
+        if str(changes.get("method", method)).lower() != method:
+            raise InputError(f"the method is given twice, as {method} and as {changes['method']}")
         changes["method"] = method
     if source is None:
         source = changes["method"] if changes.get("method") in METHODS else "dsi"
@@ -63,22 +65,16 @@ def checked_values(given: Mapping[str, Any]) -> dict[str, Any]:
 def changed_values(config: ConfigDict) -> dict[str, Any]:
     """What a config changes from the preset of its method."""
     name = method_name(config)
-    return _changes(config, name if name in PRESETS else "dsi")
-
-
-def _changes(config: ConfigDict, preset: str) -> dict[str, Any]:
-    before = values_of(load_config(preset))
+    before = values_of(load_config(name if name in PRESETS else "dsi"))
     return {key: value for key, value in values_of(config).items() if value != before[key]}
 
 
-def warn_of_ignored(config: ConfigDict, read: ConfigDict, reader: str) -> None:
+def warn_of_ignored(config: ConfigDict, read: ConfigDict, reader: str, named: Collection[str] = ()) -> None:
     """Names what the user has set in `config`, and that is not in the part of it that is `read`."""
     defaults = default_values()
+    changed = [key for key, value in changed_values(config).items() if value != defaults[key]]
     is_read = values_of(read).keys()
-    changed = changed_values(config)
-    if method_name(config) == "tree":  # The preset `thorough` has values of its own that nothing reads.
-        changed = {key: value for key, value in _changes(config, "thorough").items() if key in changed}
-    ignored = [f"config.{key}" for key in changed if key not in is_read and changed[key] != defaults[key]]
+    ignored = [f"config.{key}" for key in dict.fromkeys([*changed, *named]) if key not in is_read]
     if ignored:
         log.warning("with these settings, %s ignores %s", reader, ", ".join(ignored))
 

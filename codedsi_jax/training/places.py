@@ -2,10 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from codedsi_jax import storage
-from codedsi_jax.storage import Place
+from codedsi_jax.settings.declare import SourceSetting
+from codedsi_jax.settings.schema import declared
+from codedsi_jax.storage import Place, access
 
 # As in `mbpp:FOLDER@test`.
 _DATA_SET = re.compile(r"(?P<kind>[\w-]+:)(?P<path>.+?)(?P<split>@[^/@]*)?")
@@ -35,3 +39,19 @@ def _from_workdir(workdir: Place, spelling: str) -> str | None:
     if storage.is_bucket(workdir):
         return str(resolved)
     return "./" + Path(os.path.relpath(resolved, Path(workdir).resolve())).as_posix()
+
+
+def files_of(source: str) -> Iterator[Path]:
+    """What a corpus file, a data set or a folder has on this machine."""
+    data_set = _DATA_SET.fullmatch(source)
+    for spelling in [source, data_set["path"]] if data_set else [source]:
+        if os.path.exists(path := os.path.expanduser(spelling)):  # noqa: PTH110, PTH111
+            yield from access.tree(Path(path).resolve())
+
+
+def local_files(values: Mapping[str, Any]) -> Iterator[Path]:
+    """Of all the settings that name a source."""
+    settings = declared()
+    for key, value in values.items():
+        if value and isinstance(settings.get(key), SourceSetting):
+            yield from files_of(value)

@@ -16,8 +16,8 @@ from codedsi_jax.parallel import hosts
 from codedsi_jax.settings.declare import ModelSetting, SourceSetting
 from codedsi_jax.settings.schema import declared
 from codedsi_jax.settings.values import default_values, training_settings, values_of
-from codedsi_jax.storage import Place
-from codedsi_jax.training.places import seen_from
+from codedsi_jax.storage import Place, access
+from codedsi_jax.training.places import local_files, seen_from
 from codedsi_jax.training.settings import LENGTH
 
 VERSION = 1
@@ -28,7 +28,7 @@ CHECKPOINTS = "checkpoints"
 BEST = "best"
 INPUT = ".codedsi-input"  # Documents, tokens and vectors that make a restart quick. It can be removed.
 
-_RUN = "run.json"
+RUN = "run.json"
 _LOCK = ".codedsi-lock"
 _OURS = (CHECKPOINTS, BEST, "estimator", "model", "report.json", "stages")
 
@@ -60,12 +60,17 @@ def run_settings(config: ConfigDict, data: str, loss: Sequence[float] = ()) -> d
 
 def record(workdir: Place, settings: dict[str, Any]) -> None:
     stored = {"version": VERSION, "settings": settings, "places": _places(workdir, settings)}
-    storage.write(workdir / _RUN, json.dumps(stored, indent=1).encode())
+    storage.write(workdir / RUN, json.dumps(stored, indent=1).encode())
+
+
+def has_checkpoints(workdir: Place) -> bool:
+    folders = (name.split("/")[:-1] for name in storage.files(workdir))
+    return any(CHECKPOINTS in each or BEST in each for each in folders)
 
 
 def changed(workdir: Place, settings: dict[str, Any]) -> list[str]:
     """The settings that differ from the recorded ones. One newer than the run had its default there."""
-    path = workdir / _RUN
+    path = workdir / RUN
     if not path.is_file():
         return list(settings)
     try:
@@ -111,12 +116,14 @@ def _take(workdir: Place, settings: dict[str, Any], exits: contextlib.ExitStack,
     if workdir.is_file():
         raise InputError(f"{workdir}: is a file; a run needs a folder")
     results = [name for name in _OURS if (workdir / name).exists()]
-    if results and not (workdir / _RUN).is_file():
+    if results and not (workdir / RUN).is_file():
         raise InputError(
             f"{workdir}: holds a {results[0]} that no run of codedsi wrote; choose another folder"
         )
     if not storage.is_bucket(workdir):
+        access.refuse_links(Path(workdir, name) for name in (*_OURS, RUN, LOGS, INPUT, _LOCK))
         workdir.mkdir(parents=True, exist_ok=True)
+        access.restrict([Path(workdir).resolve()], access.permitted(local_files(settings), Path(workdir)))
         try:
             exits.enter_context(filelock.FileLock(Path(workdir / _LOCK), blocking=False))
         except filelock.Timeout:

@@ -19,6 +19,7 @@ else:
     Place = Path
 
 DRAFT = ".codedsi-draft"  # Ends the name of what is being written or removed.
+_LAST_UPLOADED = "config.json"  # No model loads without it.
 
 
 def place(name: str | os.PathLike[str]) -> Place:
@@ -61,7 +62,10 @@ def writing(path: Place) -> Iterator[IO[bytes]]:
     draft = _draft_of(target)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
+        draft.unlink(missing_ok=True)  # It could be a link.
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
         move(draft, target)
     except BaseException as error:
@@ -142,23 +146,44 @@ def cache_folder() -> Path:
 
 
 def write_folder(target: Place, write_into: Callable[[Path], None]) -> None:
-    """A local folder appears whole. In a bucket `config.json` comes last, so no model loads before that."""
+    """Replaces a folder. Wherever this is stopped, the old one or the new one is whole."""
     if is_bucket(target):
-        with tempfile.TemporaryDirectory(prefix="codedsi-") as name:
-            draft = Path(name, "draft")
-            write_into(draft)
-            remove(target)
-            for file in sorted(files(draft), key=lambda file: file == "config.json"):
-                copy(draft / file, target / file)
+        _upload_folder(target, write_into)
         return
     path = Path(target).resolve()
     scratch = _draft_of(path)
-    remove(scratch)
+    _settle(scratch, path)  # After a kill.
     try:
         scratch.mkdir(parents=True)
         write_into(scratch / "new")
         if path.exists():
+            shutil.copymode(path, scratch / "new")
             path.rename(scratch / "old")
         (scratch / "new").rename(path)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        _settle(scratch, path)
+
+
+def _settle(scratch: Path, path: Path) -> None:
+    """Puts the old folder back if the new one has not taken its place, and removes the rest."""
+    if (scratch / "old").exists() and not path.exists():
+        (scratch / "old").rename(path)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _upload_folder(target: Place, write_into: Callable[[Path], None]) -> None:
+    """A bucket cannot rename, so a spare copy stands beside a folder while that is replaced."""
+    spare = target.with_name(f".{target.name}{DRAFT}")
+    with tempfile.TemporaryDirectory(prefix="codedsi-") as name:
+        new = Path(name, "new")
+        write_into(new)
+        if (target / _LAST_UPLOADED).exists():
+            _upload(new, spare)
+        _upload(new, target)
+    remove(spare)
+
+
+def _upload(folder: Path, target: Place) -> None:
+    remove(target)
+    for name in sorted(files(folder), key=lambda name: name == _LAST_UPLOADED):
+        copy(folder / name, target / name)
