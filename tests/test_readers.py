@@ -120,3 +120,45 @@ def test_bad_qrels(tmp_path, qrels, cause):
     (tmp_path / "qrels").write_text(qrels)
     with pytest.raises(InputError, match=cause):
         read_queries(write_rows(tmp_path / "q.jsonl", [{"id": "q1", "text": "x"}]), qrels=tmp_path / "qrels")
+
+
+@pytest.mark.parametrize(
+    "qrels",
+    [
+        "q1 0 b 1\nq1 0 a 1,000",
+        "q1\tb\t1\nq1\ta\t1 000",
+        "q1;b;1\nq1;a;1.000,5",
+        'q1,b,1\nq1,a,"1,000"',
+        "q1,b,1\nq1,a,1,000",
+        "q1,b,1\nq1,a,0,5",
+        "query-id,corpus-id,score\nq1,a,1,000",
+        "Judged on 30.12.2026\nq1 a 1,000",
+    ],
+)
+def test_an_ambiguous_grade_is_refused(tmp_path, qrels):
+    (tmp_path / "qrels").write_text(qrels)
+    with pytest.raises(InputError, match=r"qrels:2: the grade .* is ambiguous"):
+        read_queries(write_rows(tmp_path / "q.jsonl", [{"id": "q1", "text": "x"}]), qrels=tmp_path / "qrels")
+
+
+@pytest.mark.parametrize(
+    ("qrels", "grade"), [("q1,0,7,2", 2), ("q1 4.5 7 100", 100), ("q1;7;1,5", 1.5), ("q1 7 1.500", 1.5)]
+)
+def test_a_grade_with_one_reading_is_read(tmp_path, qrels, grade):
+    (tmp_path / "qrels").write_text(qrels)
+    queries = write_rows(tmp_path / "q.jsonl", [{"id": "q1", "text": "x"}])
+    assert read_queries(queries, qrels=tmp_path / "qrels")[0].grades == {"7": grade}
+
+
+@pytest.mark.parametrize(("read", "needed"), [(read_corpus, "code"), (read_queries, "text")])
+def test_unknown_fields_are_named_once(tmp_path, caplog, read, needed):
+    rows = [{"id": n, needed: "x", "metadata": {"a": 1}, "note": None} for n in range(4)]
+    rows[1:] = [row | {"Negatives": ["a"], "weight": 0} for row in rows[1:]]
+    path = write_rows(tmp_path / "rows.jsonl", rows)
+    assert len(read(path)) == 4
+    assert caplog.messages == [f"unknown fields are ignored: 'negatives', 'weight' (first: {path}:2)"]
+
+
+def test_codesearchnets_fields_are_known(caplog):
+    assert read_corpus(shared_data("codesearchnet/ruby/test.jsonl"))
+    assert "unknown fields" not in caplog.text

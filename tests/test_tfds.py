@@ -3,11 +3,12 @@ import json
 import tracemalloc
 
 import numpy as np
+import pytest
 from helpers import DOCUMENTS, write_corpus, write_rows
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codedsi_jax import Document, load_config, read_corpus
+from codedsi_jax import Document, load_config, read_corpus, read_queries
 from codedsi_jax.contrastive.pairs import load_pairs
 from codedsi_jax.corpus import shelf
 from codedsi_jax.corpus.datasets.tfds import import_tfds
@@ -50,6 +51,30 @@ def test_codesearchnet_keeps_its_splits_and_tokens(cli, tmp_path):
     pairs = load_pairs(load_config("dense", {"data": data, "corpus.tokens": True, "train.batch_size": 2}))
     assert (list(pairs.queries), list(pairs.code)) == (["q 0", "q 1", "q 2"], ["f 0", "f 1", "f 2"])
     assert [each.code for each in read_corpus(data["valid"])] == ["raw", "raw"]
+
+
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_a_prepared_split_indexes_and_asks_as_codesearchnet_does(cli, tmp_path, is_filtered):
+    rows = [{"url": each.id, "code": each.code, "docstring": each.docstring} for each in DOCUMENTS]
+    splits = {"train": rows[:8], "valid": rows[8:12], "test": rows[12:16]}
+    if is_filtered:
+        splits["test"] = [row | {"code": ""} for row in rows[12:16]]
+        splits["codebase"] = [row | {"docstring": ""} for row in rows[12:]]
+    (tmp_path / "csn").mkdir()
+    for name, own in splits.items():
+        write_rows(tmp_path / "csn" / f"{name}.jsonl", own)
+    cli("prepare", tmp_path / "csn", "--codesearchnet", "--out", tmp_path / "data").ok()
+    prepared = f"tfds:{tmp_path / 'data'}"
+    for split in ("train", "valid", "test"):
+        original = f"codesearchnet:{tmp_path / 'csn'}@{split}"
+        assert read_corpus(f"{prepared}@{split}") == read_corpus(original)
+        assert read_queries(f"{prepared}@{split}") == read_queries(original)
+    for split in ("test", "test[:2]", "train+test", "train[:2]+valid", "all"):
+        assert not any(each.docstring for each in read_corpus(f"{prepared}@{split}"))
+    assert all(each.docstring for each in read_corpus(f"{prepared}@train[:2]+train[4:]"))
+    cli("index", f"{prepared}@test", "--out", tmp_path / "index", "--method=bm25").ok()
+    result = cli("evaluate", "--index", tmp_path / "index", "--queries", f"{prepared}@test", "--json").json()
+    assert (result["queries"], result["seen_queries"], result["mrr"]) == (4, 0, 1)
 
 
 def test_a_bad_line_leaves_no_data_set(cli, corpus, tmp_path):

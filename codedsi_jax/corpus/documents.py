@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.datasets import tfds
 from codedsi_jax.corpus.datasets.named import TRAIN, named_split
-from codedsi_jax.corpus.fields import document_of, parse_rows
+from codedsi_jax.corpus.fields import parse_rows
 from codedsi_jax.corpus.records import Document, without_queries
 from codedsi_jax.corpus.rows import read_objects
 from codedsi_jax.corpus.source.extract import extract_folder
@@ -51,7 +51,7 @@ def read_documents(
 
 def _documents(name: str, tokens: bool, as_pairs: bool, config: ConfigDict | None) -> Iterator[Document]:
     if name.startswith(tfds.PREFIX):
-        return (document_of(row, tokens) for row in tfds.read_records(name))
+        return tfds.documents(name, tokens, as_pairs)
     if named := named_split(name, config, tokens):
         split, split_name = named
         if as_pairs or split_name == TRAIN:

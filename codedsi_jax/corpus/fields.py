@@ -5,8 +5,8 @@ import itertools
 import logging
 from collections.abc import Container, Iterable, Iterator
 
-from codedsi_jax.corpus.records import Document, first_paragraph, real_queries, without_white_space
-from codedsi_jax.corpus.rows import Row, check_new_id
+from codedsi_jax.corpus.records import FIELDS, Document, first_paragraph, real_queries, without_white_space
+from codedsi_jax.corpus.rows import Row, check_new_id, warning_of_unknown_fields
 from codedsi_jax.corpus.source import kinds
 from codedsi_jax.corpus.source.strip import strip
 
@@ -14,6 +14,21 @@ log = logging.getLogger(__name__)
 
 _CODE = ("code", "original_string", "func_code_string", "code_tokens")
 _DOCSTRING = ("docstring", "func_documentation_string", "docstring_tokens")
+KNOWN_FIELDS = frozenset(
+    {
+        *FIELDS,
+        *_CODE,
+        *_DOCSTRING,
+        # CodeSearchNet's, in its files and on the hub.
+        *("url", "repo", "sha", "partition", "func_name", "idx", "docstring_summary"),
+        *("func_code_url", "func_code_tokens", "func_documentation_tokens", "func_path_in_repository"),
+        *("repository_name", "whole_func_string", "split_name"),
+        # BEIR's and CoIR's.
+        *("_id", "title", "text", "metadata", "meta_information"),
+        # Those of a hit of `codedsi search --json`.
+        *("score", "stale", "provisional"),
+    }
+)
 
 
 def parse_rows(
@@ -23,7 +38,7 @@ def parse_rows(
     places: dict[str, str] = {}
     hashes: set[int] = set()
     empty = []
-    for row in rows:
+    for row in warning_of_unknown_fields(rows, KNOWN_FIELDS):
         if _is_empty_in_beir(row):
             empty.append(row.place)
             continue

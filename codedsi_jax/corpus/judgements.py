@@ -8,10 +8,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codedsi_jax.corpus.records import Query
-from codedsi_jax.corpus.rows import Row, as_number, check_new_id, read_lines, read_objects, splits
+from codedsi_jax.corpus.rows import (
+    Row,
+    ambiguous,
+    check_new_id,
+    is_numeral,
+    number_at,
+    read_lines,
+    read_objects,
+    splits,
+    warning_of_unknown_fields,
+)
 from codedsi_jax.errors import Faults, InputError
 
 _BEIR_COLUMNS = ("query-id", "corpus-id", "score")
+_KNOWN_FIELDS = frozenset(
+    {
+        *("id", "text", "query", "relevant", "language", "exemplars"),
+        # BEIR's and CoIR's.
+        *("_id", "title", "metadata", "meta_information", "partition", "context"),
+    }
+)
 
 
 class Judgement(NamedTuple):
@@ -26,7 +43,7 @@ def parse_queries(rows: Iterable[Row]) -> list[Query]:
     queries = []
     places: dict[str, str] = {}
     faults = Faults("query line")
-    for row in rows:
+    for row in warning_of_unknown_fields(rows, _KNOWN_FIELDS):
         with faults.caught():
             queries.append(_query(row, places))
     faults.check()
@@ -48,9 +65,7 @@ def _query(row: Row, places: dict[str, str]) -> Query:
 
 
 def grade_in(row: Row, value: object) -> float:
-    if (grade := as_number(value)) is None:
-        raise row.error(f"the grade {value!r} is not a number")
-    return grade
+    return number_at(row.place, "grade", value)
 
 
 def judged(query: Query, judgements: list[Judgement]) -> Query:
@@ -100,33 +115,62 @@ def _from_lines(path: Path, query_ids: set[str]) -> Iterator[Judgement]:
     """Reads `query 0 document grade` (TREC) or `query document grade` (BEIR)."""
     faults = Faults("judgement")
     may_be_heading = True
-    columns = None
+    heading: list[str] = []
     for place, line in read_lines(path):
         if not line.strip(",; \t"):
             continue
-        if found := _judgement(line, columns, place):
+        is_of_a_query = re.split(r"[\s,;|]", line)[0].strip('"') in query_ids
+        try:
+            found = _judgement(line, heading, place)
+        except InputError as error:
+            if heading or is_of_a_query or not may_be_heading:  # A title may well end in a date.
+                faults.add(str(error))
+            continue
+        if found:
             may_be_heading = False
             yield found
-        elif may_be_heading and re.split(r"[\s,;|]", line)[0] not in query_ids:
-            columns = _named_columns(line) or columns
+        elif may_be_heading and not is_of_a_query:
+            heading = _column_names(line) or heading
         else:
             faults.add(f"{place}: expected 'query 0 document grade' or 'query document grade'")
     faults.check()
 
 
-def _named_columns(heading: str) -> list[int] | None:
-    for cells in splits(heading.lower().replace("_", "-")):
+def _column_names(line: str) -> list[str]:
+    """Empty unless they include BEIR's."""
+    for cells in splits(line.lower().replace("_", "-")):
         if set(_BEIR_COLUMNS) <= set(cells):
-            return [cells.index(name) for name in _BEIR_COLUMNS]
-    return None
+            return cells
+    return []
 
 
-def _judgement(line: str, columns: list[int] | None, place: str) -> Judgement | None:
-    """Where no heading named the `columns`, the query is first, and the document and the grade are last."""
+def _judgement(line: str, heading: list[str], place: str) -> Judgement | None:
+    """Where no `heading` names the columns, the query is first, and the document and the grade are last."""
+    columns = [heading.index(name) for name in _BEIR_COLUMNS] if heading else [0, -2, -1]
     for cells in splits(line):
-        has_all_cells = len(cells) > max(columns) if columns else len(cells) in (3, 4)
-        if has_all_cells:
-            query, document, text = (cells[column] for column in columns or (0, -2, -1))
-            if (grade := as_number(text)) is not None:
-                return Judgement(query, document, grade, place)
+        has_all_cells = len(cells) > max(columns) if heading else len(cells) in (3, 4)
+        if not has_all_cells:
+            continue
+        query, document, grade = (cells[column] for column in columns)
+        if not is_numeral(grade):
+            continue
+        if cut := _cut_grade(line, cells, heading):
+            raise ambiguous(place, "grade", cut)
+        return Judgement(query, document, number_at(place, "grade", grade), place)
     return None
+
+
+def _cut_grade(line: str, cells: list[str], heading: list[str]) -> str | None:
+    """The grade, if its own separator seems to have made two cells of it, as in `q,a,1,000`."""
+    if heading:
+        column = heading.index("score")
+        has_spare_cell = len(cells) > len(heading)
+    else:
+        column = 2
+        is_trec_iteration = re.fullmatch(r"(?i)Q?\d(\.\d)?", cells[1])
+        has_spare_cell = len(cells) == 4 and not is_trec_iteration
+    if not has_spare_cell:
+        return None
+    whole, rest = map(re.escape, cells[column : column + 2])
+    found = re.search(rf"{whole}[,\s]{rest}", line)
+    return found[0] if found and re.fullmatch(r"-?\d+,[\d.]+|-?\d+\s\d{3}", found[0]) else None

@@ -7,6 +7,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.answers import warning_of_many_queries, with_queries_of_file
+from codedsi_jax.corpus.datasets import tfds
 from codedsi_jax.corpus.datasets.named import named_split
 from codedsi_jax.corpus.judgements import parse_queries, with_judgements
 from codedsi_jax.corpus.records import Document, Query
@@ -44,7 +45,9 @@ def queries_of(
 ) -> list[Query]:
     """`config` is for `corpus.tokens`, and a registered data set's own settings."""
     tokens = config is not None and config.corpus.tokens
-    if named := named_split(path, config, tokens):
+    if os.fspath(path).startswith(tfds.PREFIX):
+        queries = tfds.queries(os.fspath(path), tokens)
+    elif named := named_split(path, config, tokens):
         split, _ = named
         queries = split.queries()
     else:

@@ -6,9 +6,11 @@ import functools
 import gzip
 import io
 import json
+import logging
 import math
+import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 from codedsi_jax.corpus.records import unless_nan
@@ -16,8 +18,13 @@ from codedsi_jax.corpus.seen import letters
 from codedsi_jax.errors import InputError
 from codedsi_jax.storage import Place
 
+log = logging.getLogger(__name__)
+
 MOST_CHARACTERS = 2**27  # In a line, and in a file that is read whole.
 _MOST_DIGITS = 18
+_MOST_FIELDS_NAMED = 10
+_SEPARATED_DIGITS = re.compile(r"[+-]?\d+(?:[.,'\u2019\s]\d+)+")
+_THOUSANDS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def read_lines(path: Place) -> Iterator[tuple[str, str]]:
@@ -210,12 +217,51 @@ def is_whole_number(text: str) -> bool:
 
 
 def as_number(value: Any) -> float | None:
-    """None unless it is finite. A decimal comma is read as a point."""
+    """None unless it is finite. A comma is read as a decimal point, unless it may mark thousands."""
+    text = str(value).strip()
+    if _THOUSANDS_COMMA.fullmatch(text):
+        return None
     try:
-        number = float(str(value).replace(",", "."))
+        number = float(text.replace(",", "."))
     except ValueError:
         return None
     return number if math.isfinite(number) else None
+
+
+def is_numeral(text: str) -> bool:
+    """Whether it is meant as a number, even if its separators leave open which."""
+    return as_number(text) is not None or bool(_SEPARATED_DIGITS.fullmatch(text))
+
+
+def number_at(place: str, name: str, value: Any) -> float:
+    """`name` says what the number is, such as a score."""
+    number = as_number(value)
+    if number is not None:
+        return number
+    if is_numeral(str(value).strip()):
+        raise ambiguous(place, name, value)
+    raise InputError(f"{place}: the {name} {value!r} is not a number")
+
+
+def ambiguous(place: str, name: str, text: str) -> InputError:
+    return InputError(
+        f"{place}: the {name} {text!r} is ambiguous; write it with a decimal point and no other separator"
+    )
+
+
+def warning_of_unknown_fields(rows: Iterable[Row], known: Set[str]) -> Iterator[Row]:
+    """Once all the rows have passed, one warning names the other fields that hold anything."""
+    places: dict[str, str] = {}
+    for row in rows:
+        for name, value in row.fields.items():
+            if name not in known and value not in (None, "", [], {}):
+                places.setdefault(name, row.place)
+        yield row
+    if places:
+        names = ", ".join(f"{name!r:.50}" for name in list(places)[:_MOST_FIELDS_NAMED])
+        if len(places) > _MOST_FIELDS_NAMED:
+            names += f" and {len(places) - _MOST_FIELDS_NAMED} more"
+        log.warning("unknown fields are ignored: %s (first: %s)", names, next(iter(places.values())))
 
 
 def check_new_id(row: Row, identifier: str, places: dict[str, str]) -> None:

@@ -4,19 +4,52 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from codedsi_jax.corpus.rows import as_number, read_lines, splits
+from codedsi_jax.corpus.rows import ambiguous, is_numeral, number_at, read_lines, splits
 from codedsi_jax.errors import Faults, InputError
 
 _TREC = "query Q0 document rank score tag"
 _UNTAGGED = "query Q0 document rank score"
 _MARCO = "query document rank"
+_THOUSANDS_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 
 
 class _Result(NamedTuple):
     layout: str
     query: str
     document: str
-    score: float
+    number: str  # The score, or in MS MARCO's layout the rank.
+    tag: str = ""
+
+    def score(self, place: str) -> float:
+        if self.layout == _MARCO:
+            return -number_at(place, "rank", self.number)
+        return number_at(place, "score", self.number)
+
+
+class _Separators:
+    """Finds the scores that only the run's other lines show to be ambiguous."""
+
+    def __init__(self) -> None:
+        self._tag: str | None = None
+        self._has_decimal_commas = False
+        self._with_thousands_point: InputError | None = None
+
+    def add(self, place: str, result: _Result) -> None:
+        """A run has one tag. Digits that vary in its place are the rest of a score, as in `1,000`."""
+        if self._tag is None:
+            self._tag = result.tag
+        if result.tag != self._tag and result.number.lstrip("+-").isdecimal() and is_numeral(result.tag):
+            raise ambiguous(place, "score", f"{result.number} {result.tag}")
+        if "," in result.number:
+            self._has_decimal_commas = True
+        if not self._with_thousands_point and _THOUSANDS_POINT.fullmatch(result.number):
+            self._with_thousands_point = InputError(
+                f"{place}: the score {result.number!r} is ambiguous, as other scores have a decimal comma"
+            )
+
+    def check(self) -> None:
+        if self._has_decimal_commas and self._with_thousands_point:
+            raise self._with_thousands_point
 
 
 def read_run(path: Path) -> dict[str, dict[str, float]]:
@@ -26,6 +59,7 @@ def read_run(path: Path) -> dict[str, dict[str, float]]:
     """
     scores: dict[str, dict[str, float]] = {}
     faults = Faults("line")
+    separators = _Separators()
     layout = None
     for place, line in read_lines(path):
         result = result_in(line)
@@ -36,6 +70,7 @@ def read_run(path: Path) -> dict[str, dict[str, float]]:
             continue
         if layout == _MARCO != result.layout and sum(map(len, scores.values())) == 1:
             scores.clear()  # That line was a title, such as `My run 2`.
+            separators = _Separators()
             layout = None
         layout = layout or result.layout
         own = scores.setdefault(result.query, {})
@@ -44,8 +79,11 @@ def read_run(path: Path) -> dict[str, dict[str, float]]:
         elif result.document in own:
             faults.add(f"{place}: query {result.query!r} lists {result.document!r} twice")
         else:
-            own[result.document] = result.score
+            with faults.caught():
+                own[result.document] = result.score(place)
+                separators.add(place, result)
     faults.check()
+    separators.check()
     if not scores:
         raise InputError(f"{path}: no line is {_TREC!r} or {_MARCO!r}")
     if layout == _MARCO:
@@ -55,12 +93,12 @@ def read_run(path: Path) -> dict[str, dict[str, float]]:
 
 def result_in(line: str) -> _Result | None:
     for cells in (line.split(), *splits(line)):
-        if len(cells) in (5, 6) and None not in map(as_number, cells[3:5]):
+        if len(cells) in (5, 6) and all(map(is_numeral, cells[3:5])):
             if len(cells) == 6 or cells[1].upper() in ("Q0", "0"):
                 layout = _TREC if len(cells) == 6 else _UNTAGGED
-                return _Result(layout, cells[0], cells[2], as_number(cells[4]) or 0.0)
-        elif len(cells) == 3 and (rank := as_number(cells[2])) is not None:
-            return _Result(_MARCO, cells[0], cells[1], -rank)
+                return _Result(layout, cells[0], cells[2], *cells[4:])
+        elif len(cells) == 3 and is_numeral(cells[2]):
+            return _Result(_MARCO, *cells)
     return None
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from codedsi_jax import storage
-from codedsi_jax.corpus.datasets.codesearchnet import rows_of, split_files
+from codedsi_jax.corpus.datasets.codesearchnet import rows_of, split_files, with_code
 from codedsi_jax.corpus.datasets.tfds import import_tfds
 from codedsi_jax.corpus.documents import read_documents
 from codedsi_jax.corpus.fields import parse_rows
 from codedsi_jax.corpus.records import FIELDS, LIST_FIELDS, as_row
+from codedsi_jax.corpus.rows import Row
 
 tfds = import_tfds()
 
@@ -69,11 +70,13 @@ class CodeSearchNet(CodedsiCorpus):
     """CodeSearchNet (Husain et al. 2019), unzipped: every language below a folder."""
 
     def splits(self) -> dict[str, Iterable[Fields]]:
-        return {name: _with_tokens(paths) for name, paths in split_files(Path(self._source)).items()}
+        files = split_files(Path(self._source))
+        codebase = files.get("codebase", [])
+        return {name: _with_tokens(with_code(rows_of(paths), codebase)) for name, paths in files.items()}
 
 
-def _with_tokens(paths: list[Path]) -> Iterator[Fields]:
-    for row, document in parse_rows(rows_of(paths)):
+def _with_tokens(rows: Iterable[Row]) -> Iterator[Fields]:
+    for row, document in parse_rows(rows):
         yield as_row(document) | {name: row.text(name, on_hub) for name, on_hub in _TOKENS.items()}
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import logging
 import re
@@ -65,6 +66,20 @@ def _documents(splits: Iterable[list[Path]], tokens: bool) -> Iterator[Document]
             if document.id not in taken:
                 taken.add(document.id)
                 yield document
+
+
+def with_code(rows: Iterable[Row], codebase: list[Path]) -> Iterator[Row]:
+    """A row that leaves its code to `codebase.jsonl` gets it from there."""
+
+    @functools.cache
+    def code_by_url() -> dict[str | None, dict[str, str | None]]:
+        names = ("code", "original_string", "code_tokens")
+        return {row.text("url"): {name: row.text(name) for name in names} for row in rows_of(codebase)}
+
+    for row in rows:
+        yield (
+            row if _has_own_code(row) else Row(row.place, row.fields | code_by_url().get(row.text("url"), {}))
+        )
 
 
 def _has_own_code(row: Row) -> bool:

@@ -2,16 +2,21 @@
 
 import importlib.util
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from codedsi_jax import storage
-from codedsi_jax.corpus.datasets.named import with_split
-from codedsi_jax.corpus.rows import Row
+from codedsi_jax.corpus.datasets.named import TRAIN, with_split
+from codedsi_jax.corpus.datasets.split import docstring_queries
+from codedsi_jax.corpus.fields import KNOWN_FIELDS, document_of
+from codedsi_jax.corpus.records import Document, Query, without_queries
+from codedsi_jax.corpus.rows import Row, warning_of_unknown_fields
 from codedsi_jax.errors import InputError
 
 PREFIX = "tfds:"
 
+_CODEBASE = "codebase"
 _RECORDS_AT_ONCE = 4096
 
 
@@ -26,12 +31,45 @@ def import_tfds() -> Any:
     return tfds
 
 
-def read_records(source: str) -> Iterator[Row]:
-    """`source` is `tfds:FOLDER` or `tfds:FOLDER@SPLIT`. The split may be a TFDS slice, as in `train[:5%]`."""
+def documents(source: str, tokens: bool, as_pairs: bool) -> Iterator[Document]:
+    """`source` is `tfds:FOLDER` or `tfds:FOLDER@SPLIT`. The split may be a TFDS slice, as in `train[:5%]`.
+
+    Without `as_pairs`, only the training split keeps its queries.
+    """
+    _, split = with_split(source.removeprefix(PREFIX), TRAIN)
+    is_training = all(re.fullmatch(rf"{TRAIN}(\[.*\])*", part.strip()) for part in split.split("+"))
+    if as_pairs or is_training:
+        return _pairs(source, tokens)
+    return map(without_queries, _pool(source, tokens))
+
+
+def queries(source: str, tokens: bool) -> list[Query]:
+    """Each docstring is the query for its own code."""
+    return docstring_queries(_pairs(source, tokens))
+
+
+def _pairs(source: str, tokens: bool) -> Iterator[Document]:
+    return (document_of(row, tokens) for row in warning_of_unknown_fields(_rows(source), KNOWN_FIELDS))
+
+
+def _pool(source: str, tokens: bool) -> Iterator[Document]:
+    """As in CodeSearchNet's filtered release, the split `codebase` joins a whole held-out split."""
+    taken = set()
+    for document in _pairs(source, tokens):
+        taken.add(document.id)
+        yield document
+    name, split = with_split(source.removeprefix(PREFIX), TRAIN)
+    has_codebase = any(f"-{_CODEBASE}." in entry.name for entry in storage.place(name).iterdir())
+    if has_codebase and split in ("valid", "test"):
+        codebase = _pairs(f"{PREFIX}{name}@{_CODEBASE}", tokens)
+        yield from (document for document in codebase if document.id not in taken)
+
+
+def _rows(source: str) -> Iterator[Row]:
     tfds = import_tfds()
     from tensorflow_datasets.proto import tf_example_pb2
 
-    name, split = with_split(source.removeprefix(PREFIX), "train")
+    name, split = with_split(source.removeprefix(PREFIX), TRAIN)
     folder = storage.place(name)
     if not (folder / "dataset_info.json").is_file():
         raise InputError(f"{source}: no dataset_info.json there; `codedsi prepare` writes a data set")
