@@ -11,9 +11,11 @@ from helpers import DOCUMENTS, tree, write_corpus, write_queries
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codedsi_jax import Document, InputError, Query, build_index, evaluate
+from codedsi_jax import Document, InputError, Query, build_index, evaluate, read_queries
 from codedsi_jax.corpus.runs import read_run
-from codedsi_jax.evaluation.metrics import measure
+from codedsi_jax.evaluation.comparison import Comparison, System
+from codedsi_jax.evaluation.metrics import METRICS, measure
+from codedsi_jax.evaluation.scoring import Scores
 from codedsi_jax.significance import holm, interval, paired_p_value
 
 MEASURES = {
@@ -231,3 +233,90 @@ def test_the_terminal_shows_each_metric_and_each_language(cli, tmp_path):
     assert rows["mrr"][0] == "0.8333"
     column = rows["queries"].index("mrr") + 1
     assert (rows["go"][column], rows["ruby"][column]) == ("1.0000", "0.5000")
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "q Q0 a 1 999 t\nq Q0 b 2 1,000 t",
+        "My run\nq 0 b 1 1,000,000 t",
+        "q Q0 a 1 9\nq Q0 b 2 -12,345",
+        "q Q0 a 1 9 t\nq Q0 b 2 1,000.5 t",
+        "q;Q0;a;1;9;t\nq;Q0;b;2;1.000,5;t",
+        "q;Q0;a;1;999,5;t\nq;Q0;b;2;1.000;t",
+        "q\tQ0\ta\t1\t9\tt\nq\tQ0\tb\t2\t1 000\tt",
+        "q Q0 a 1 9 t\nq Q0 b 2 1'000 t",
+        'q,Q0,a,1,9,t\nq,Q0,b,2,"1,000",t',
+        "q,Q0,a,1,1,500\nq,Q0,b,2,1,000",
+        "q Q0 a 1 1 500\nq Q0 b 2 1 000",
+        "q\ta\t2\nq\tb\t1,000",
+    ],
+)
+def test_an_ambiguous_score_is_refused(tmp_path, run):
+    with pytest.raises(InputError, match=r"run:2: the (score|rank) .* is ambiguous"):
+        read_run(tree(tmp_path, {"run": run}) / "run")
+
+
+@pytest.mark.parametrize(
+    ("text", "score"), [("0,125", 0.125), ("1,5", 1.5), ("1234,567", 1234.567), ("1.000", 1), ("12", 12)]
+)
+def test_a_score_with_one_reading_is_read(tmp_path, text, score):
+    run = tree(tmp_path, {"run": f"q Q0 a 1 {text} 001\nq Q0 b 2 0 001"}) / "run"
+    assert read_run(run) == {"q": {"a": score, "b": 0}}
+
+
+def verdicts(*gains):
+    """Of systems that each gain so much on each query over `base`."""
+
+    def system(name, gain_Q):
+        value_QxX = np.tile(0.5 + np.array(gain_Q)[:, None], len(METRICS))
+        return System(name, Scores([], value_QxX, [], {}), {}, [])
+
+    others = [system(f"s{number}", gain_Q) for number, gain_Q in enumerate(gains)]
+    return Comparison([system("base", np.zeros(len(gains[0]))), *others], "mrr", "q", []).verdicts()
+
+
+@pytest.mark.parametrize("gain_Q", [[0, 0], [0.5, -0.5], [0.5, 0.25, -0.5, 0], [-0.5, 0, 0, 0]])
+def test_no_system_is_called_better_by_chance(gain_Q):
+    (verdict,) = verdicts(gain_Q)
+    assert verdict.startswith("No significant difference between")
+    assert "better" not in verdict and "The interval" not in verdict
+
+
+def test_a_verdict_says_why_its_interval_and_its_test_disagree():
+    (few,) = verdicts([0.5] * 4 + [0] * 4)
+    assert few.startswith("No significant difference") and "here they differ on 4." in few
+    corrected, *_ = verdicts([0.5] * 6, [0] * 6, [0] * 6)
+    assert corrected.startswith("No significant difference") and "corrected for making several" in corrected
+
+
+def test_a_small_significant_gain_is_not_shown_as_none():
+    assert verdicts([0.0002] * 20)[0].startswith("s0 is better than base by 0.02 points")
+
+
+LONG = "please " * 40 + "parse the json"
+ONE_LONG = [dataclasses.replace(DOCUMENTS[0], docstring=LONG), *DOCUMENTS[1:4]]
+
+
+@pytest.mark.parametrize("method", ["dense", "hybrid", "codedsi"])
+def test_each_method_counts_its_truncated_queries(codebert, codet5, tmp_path, method):
+    overrides = {"model": codebert, "encoder.query_length": 32}
+    if method == "codedsi":
+        overrides = {"model": codet5, "dsi.query_length": 32, "train.steps": 0}
+    index = build_index(DOCUMENTS[:4], tmp_path / "index", method=method, overrides=overrides)
+    queries = write_queries(tmp_path / "q", ONE_LONG)
+    assert evaluate(index, read_queries(queries))["truncated_queries"] == 1
+
+
+def test_every_report_counts_truncated_queries(cli, codebert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    build_index(DOCUMENTS[:4], "model", overrides={"model": codebert, "encoder.query_length": 32})
+    build_index(DOCUMENTS[:4], "words", method="bm25")
+    write_queries(tmp_path / "q", ONE_LONG)
+    assert "1 queries are longer than the model" in cli("evaluate", "--index=model", "--queries=q").ok().out
+    assert cli("evaluate", "--index=words", "--queries=q", "--json").json()["truncated_queries"] == 0
+    table = cli("compare", "words", "model", "--queries=q", "--format=csv", "--html=page.html").ok().out
+    assert [row[-1] for row in csv.reader(table.splitlines())] == ["truncated queries", "0", "1"]
+    assert "For model, 1 queries are longer than the model" in (tmp_path / "page.html").read_text()
+    assert "longer than the model reads" in cli("search", LONG, "--index=model").ok().err
+    assert "longer than the model reads" not in cli("search", "json", "--index=model").ok().err

@@ -50,6 +50,8 @@ def _lines(result: dict[str, Any]) -> list[str]:
         f"{one_line(system)}: {result['queries']} queries ({result['queries'] - seen} held out, "
         f"{seen} seen in training) against {result['documents']} documents, cut off at {result['depth']}"
     ]
+    if truncated := result["truncated_queries"]:
+        lines.append(f"{truncated} queries are longer than the model reads, and are truncated")
     for name in METRICS:
         low, high = result["intervals"][name]
         lines.append(f"{name:10}{result[name]:.4f}  (95%: {low:.4f} to {high:.4f})")

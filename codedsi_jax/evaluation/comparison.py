@@ -12,6 +12,7 @@ from codedsi_jax.evaluation.tables import Table
 from codedsi_jax.significance import LEAST_P, holm, interval, paired_p_value
 
 _LEVEL = 0.05
+_ROUNDING = 1e-9  # Gains that cancel may leave this much.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,16 @@ class Contrast:
 
     gain_Q: np.ndarray
     p_value: float
-    is_at_floor: bool  # No flip of the test was as extreme, so `p_value` is only a bound.
+    uncorrected_p_value: float
+
+    @property
+    def is_significant(self) -> bool:
+        return self.p_value < _LEVEL
+
+    @property
+    def is_at_floor(self) -> bool:
+        """No flip of the test was as extreme, so `p_value` is only a bound."""
+        return self.uncorrected_p_value <= LEAST_P
 
     @property
     def p_text(self) -> str:
@@ -67,7 +77,7 @@ class Comparison:
         others = [each.scores.of(self.metric) for each in self.systems[1:]]
         raw = [paired_p_value(base_Q, value_Q) for value_Q in others]
         return [
-            Contrast(value_Q - base_Q, corrected, p_value <= LEAST_P)
+            Contrast(value_Q - base_Q, corrected, p_value)
             for value_Q, p_value, corrected in zip(others, raw, holm(raw), strict=True)
         ]
 
@@ -80,7 +90,7 @@ class Comparison:
         )
 
     def verdicts(self) -> list[str]:
-        """A sentence or two for each system against the baseline, the best first."""
+        """A few sentences for each system against the baseline, the best first."""
         pairs = sorted(
             zip(self.systems[1:], self.contrasts, strict=True), key=lambda pair: -pair[1].gain_Q.mean()
         )
@@ -88,20 +98,34 @@ class Comparison:
 
     def _verdict(self, system: System, contrast: Contrast) -> str:
         is_ahead = contrast.gain_Q.mean() >= 0
-        better, worse = (system, self.systems[0]) if is_ahead else (self.systems[0], system)
+        ahead, behind = (system, self.systems[0]) if is_ahead else (self.systems[0], system)
         lead_Q = 100 * (contrast.gain_Q if is_ahead else -contrast.gain_Q)
+        sentences = self._finding(ahead.name, behind.name, lead_Q, contrast)
+        if leaks := [f"for {each.name}, {each.leaks}" for each in (ahead, behind) if each.leaks]:
+            sentences.append(f"This is not a held-out result: {'; '.join(leaks)}.")
+        for each in (ahead, behind):
+            if count := each.scores.conditions.get("truncated_queries"):
+                sentences.append(f"For {each.name}, {count} queries are longer than the model reads.")
+        return " ".join(sentences)
+
+    def _finding(self, ahead: str, behind: str, lead_Q: np.ndarray, contrast: Contrast) -> list[str]:
+        no_difference = f"No significant difference between {ahead} and {behind}"
+        if not lead_Q.any():
+            return [f"{no_difference}: they have the same {self.metric} on every query."]
         low, high = interval(lead_Q)
-        if lead_Q.any():
-            significance = "significant" if contrast.p_value < _LEVEL else "not significant"
-            p_text = contrast.p_text if contrast.is_at_floor else f"= {contrast.p_text}"
-            sentence = (
-                f"{better.name} is better than {worse.name} by {lead_Q.mean():.1f} points of {self.metric} "
-                f"(95% interval {low:z.1f} to {high:z.1f}), which is {significance} (p {p_text})."
+        p_text = contrast.p_text if contrast.is_at_floor else f"= {contrast.p_text}"
+        bounds = f"95% interval {_points(low)} to {_points(high)}"
+        lead = f"{_points(lead_Q.mean())} points of {self.metric}"
+        if contrast.is_significant:
+            finding = (
+                f"{ahead} is better than {behind} by {lead} ({bounds}), which is significant (p {p_text})."
             )
         else:
-            sentence = f"{better.name} and {worse.name} have the same {self.metric} on every query."
-        leaks = [f"for {each.name}, {each.leaks}" for each in (better, worse) if each.leaks]
-        return f"{sentence} This is not a held-out result: {'; '.join(leaks)}." if leaks else sentence
+            finding = f"{no_difference}: the first gains {lead} ({bounds}, p {p_text})."
+        excludes_zero = low > _ROUNDING
+        if excludes_zero == contrast.is_significant:
+            return [finding]
+        return [finding, _disagreement(contrast)]
 
     def table(self, *, shows_bounds: bool = True) -> Table:
         """Without `shows_bounds`, every p is a plain number, for a program to read."""
@@ -119,4 +143,36 @@ class Comparison:
                 p_text = contrast.p_text if shows_bounds else f"{contrast.p_value:.4f}"
                 rows[-1] += [100 * float(contrast.gain_Q.mean()), p_text]
         heads = ["system", "pool", "seen queries", *METRICS, f"{self.metric} interval", "gain", "p"]
+        truncated = [each.scores.conditions.get("truncated_queries", "unknown") for each in self.systems]
+        if set(truncated) - {0, "unknown"}:
+            heads.append("truncated queries")
+            for row, count in zip(rows, truncated, strict=True):
+                row.append(count)
         return Table(heads, rows)
+
+
+def _points(value: float) -> str:
+    """With more decimals where one would show a difference as none."""
+    if _ROUNDING < abs(value) < 0.05:
+        return np.format_float_positional(value, precision=1, fractional=False)
+    return f"{value:z.1f}"
+
+
+def _disagreement(contrast: Contrast) -> str:
+    """Why the interval says one thing and the test another."""
+    wins, _, losses = contrast.outcomes
+    if contrast.is_significant:
+        return (
+            "The interval includes 0 all the same: it is a bootstrap's estimate, which is rough when a few "
+            "queries make most of the difference. The verdict follows the test."
+        )
+    if contrast.uncorrected_p_value < _LEVEL:
+        return (
+            "The interval excludes 0 because it is for this comparison alone, "
+            f"while p is corrected for making several (uncorrected: {contrast.uncorrected_p_value:.4f})."
+        )
+    return (
+        "The interval excludes 0 all the same: it is a bootstrap's estimate, which is too narrow when the "
+        f"systems differ on few queries, and here they differ on {wins + losses}. "
+        "The verdict follows the test."
+    )

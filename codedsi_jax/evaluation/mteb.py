@@ -13,7 +13,7 @@ from codedsi_jax.corpus.records import Document
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.build import settings_read, write_index
 from codedsi_jax.index.origin import origin_of
-from codedsi_jax.search.index import MAX_QUERY_CHARACTERS, Index, for_measuring, open_index
+from codedsi_jax.search.index import MAX_QUERY_CHARACTERS, Index, for_measuring, open_index, warn_of_truncated
 from codedsi_jax.settings.load import ConfigSource, config_for
 from codedsi_jax.settings.values import method_name, values_of
 from codedsi_jax.version import VERSION
@@ -93,6 +93,7 @@ class _SearchModel:
         texts = {str(row["id"]): _query_text(row) for row in queries}
         results: dict[str, dict[str, float]] = {name: {} for name in texts}
         asked = [name for name, text in texts.items() if text.strip()]
+        warn_of_truncated(self._index, [texts[name] for name in asked])
         for start in range(0, len(asked), _QUERIES_AT_ONCE):
             part = asked[start : start + _QUERIES_AT_ONCE]
             found = self._index.search_many([texts[name] for name in part], top_k)

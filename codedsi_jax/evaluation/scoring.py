@@ -16,7 +16,7 @@ from codedsi_jax.evaluation.judging import against_documents, judged_queries, wa
 from codedsi_jax.evaluation.metrics import DEPTH, METRICS, measure
 from codedsi_jax.evaluation.trec import Write
 from codedsi_jax.parallel import hosts
-from codedsi_jax.search.index import Index, for_measuring, stages_of
+from codedsi_jax.search.index import Index, for_measuring, stages_of, warn_of_truncated
 from codedsi_jax.settings.values import values_of
 from codedsi_jax.significance import interval
 
@@ -69,6 +69,7 @@ def evaluate(
     """Metrics of the first `k` results, as fractions, with 95% `intervals` and the conditions they hold for.
 
     The pool is the whole index. `held_out`, `seen` and each of `languages` have the same for their queries.
+    `truncated_queries` counts those that are longer than the index's model reads.
     The name lookup is left out, unless the index was opened with `search.name_lookup` true.
     `ignore_identical_ids` drops a hit that has its query's id, as BEIR does.
     """
@@ -106,6 +107,7 @@ def score_index(
     conditions: dict[str, Any] = {
         "seen_queries": int(is_seen_Q.sum()),
         "unjudged_queries": len(given) - len(queries),
+        "truncated_queries": warn_of_truncated(index, [query.text for query in queries]),
         **flaws,
         "documents": len(index),
         "depth": k,

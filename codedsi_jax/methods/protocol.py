@@ -68,6 +68,14 @@ class VectorRetriever(Protocol):
 
 
 @runtime_checkable
+class TruncatingRetriever(Protocol):
+    """A retriever whose model reads only the start of a long query."""
+
+    def count_truncated(self, queries: Sequence[str]) -> int:
+        """How many of the queries are longer than the model reads."""
+
+
+@runtime_checkable
 class CodeRetriever(Protocol):
     """A retriever whose scores are log-probabilities, and that can be asked with code too."""
 

@@ -126,12 +126,13 @@ class Tokenizer:
         flat = array.array(self._typecode)
         starts = array.array("q", [0])
         truncated = 0
-        cut = (text[: (length + 1) * _CHARACTERS_PER_TOKEN] for text in texts)
-        while part := list(itertools.islice(cut, _TEXTS_AT_ONCE)):
-            for ids in self.pieces(part):
+        most = (length + 1) * _CHARACTERS_PER_TOKEN
+        remaining = iter(texts)
+        while part := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
+            for text, ids in zip(part, self.pieces([text[:most] for text in part]), strict=True):
                 flat.fromlist(opening + ids[:length] + closing)
                 starts.append(len(flat))
-                if len(ids) > length:
+                if len(ids) > length or text[most:].strip():
                     truncated += 1
         return Tokens(np.frombuffer(flat, flat.typecode), np.frombuffer(starts, np.int64), truncated)
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,11 +24,13 @@ from codedsi_jax.methods.protocol import Retriever
 from codedsi_jax.methods.table import method_of
 from codedsi_jax.search.changes import search_changes, warn_of_ignored_changes
 from codedsi_jax.search.filters import Filters, Wanted
-from codedsi_jax.search.notes import ONLY_WORDS
+from codedsi_jax.search.notes import ONLY_WORDS, TRUNCATED
 from codedsi_jax.search.pipeline import Pipeline
 from codedsi_jax.search.records import Hit
 from codedsi_jax.settings.load import ConfigSource
 from codedsi_jax.settings.values import only
+
+log = logging.getLogger(__name__)
 
 MAX_QUERY_CHARACTERS = 100_000
 
@@ -197,8 +200,20 @@ def notes_on(
 ) -> list[str]:
     """What to tell the person who asked."""
     notes = [ONLY_WORDS] if index._has_only_words else []
+    if index._pipeline.count_truncated([query]):
+        notes.append(TRUNCATED)
     note = index._pipeline.note(query, hits, _wanted(path, language, exclude))
     return [*notes, note] if note else notes
+
+
+def warn_of_truncated(index: Index, queries: Sequence[str]) -> int:
+    """Returns how many of the queries are longer than the index's model reads."""
+    count = index._pipeline.count_truncated(queries)
+    if count:
+        log.warning(
+            "%d of %d queries are longer than the model reads, and are truncated", count, len(queries)
+        )
+    return count
 
 
 def filters_of(index: Index) -> Filters:

@@ -6,6 +6,7 @@ from codedsi_jax.search.filters import Filters, Wanted
 from codedsi_jax.search.records import Hit
 
 ONLY_WORDS = "the first build has not finished, so these hits go by the query's words alone"
+TRUNCATED = "the query is longer than the model reads, so the model saw only its start"
 
 _NEAR = 0.25  # A cosine. The default model gives most unrelated texts less.
 

@@ -12,7 +12,7 @@ from codedsi_jax.corpus.records import Document, Generated
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import StoredDocuments
 from codedsi_jax.methods.own_vectors import OwnVectors
-from codedsi_jax.methods.protocol import Retriever
+from codedsi_jax.methods.protocol import Retriever, TruncatingRetriever
 from codedsi_jax.search import repository
 from codedsi_jax.search.filters import Filters, Wanted
 from codedsi_jax.search.gar import search_expanded
@@ -73,6 +73,11 @@ class Pipeline:
 
     def note(self, query: str, hits: list[Hit], wanted: Wanted) -> str | None:
         return note_on(query, hits, wanted, self.filters, self._retriever)
+
+    def count_truncated(self, queries: Sequence[str]) -> int:
+        if not isinstance(self._retriever, TruncatingRetriever):
+            return 0
+        return self._retriever.count_truncated(queries)
 
     def _pool(self, allowed_N: np.ndarray | None) -> int:
         return len(self._documents) if allowed_N is None else int(np.count_nonzero(allowed_N))

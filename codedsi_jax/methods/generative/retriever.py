@@ -35,3 +35,6 @@ class GenerativeRetriever:
         plans = self._planner.plan(queries, allowed_N)
         document_QxK, score_QxK = map_batches(decode, len(tokens), batches, beside=plans)
         return document_QxK[:, :k], score_QxK[:, :k]
+
+    def count_truncated(self, queries: Sequence[str]) -> int:
+        return self._stored.encode(queries, self._length).truncated

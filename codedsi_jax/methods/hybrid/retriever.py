@@ -30,6 +30,9 @@ class HybridRetriever:
     def embed(self, texts: Sequence[str], side: Side) -> np.ndarray:
         return self.dense.embed(texts, side)
 
+    def count_truncated(self, queries: Sequence[str]) -> int:
+        return self.dense.count_truncated(queries)
+
     def search_vectors(
         self, queries: Sequence[str], query_QxD: np.ndarray, k: int, allowed_N: np.ndarray | None = None
     ) -> Found:

@@ -56,6 +56,9 @@ class TreeRetriever:
     def embed(self, texts: Sequence[str], side: Side) -> np.ndarray:
         return self._embedder.embed(texts, side)
 
+    def count_truncated(self, queries: Sequence[str]) -> int:
+        return self._embedder.tokenize(queries, "query").truncated
+
     def search_vectors(
         self, queries: Sequence[str], query_QxD: np.ndarray, k: int, allowed_N: np.ndarray | None = None
     ) -> Found:

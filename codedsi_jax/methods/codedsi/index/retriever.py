@@ -33,6 +33,9 @@ class DocidRetriever:
         tokens = input_tokens(queries, self._prefix, self._tokenizer, self._config)
         return self.search_tokens(tokens, k, allowed_N)
 
+    def count_truncated(self, queries: Sequence[str]) -> int:
+        return input_tokens(queries, self._prefix, self._tokenizer, self._config).truncated
+
     def search_code(self, codes: Sequence[str], k: int, allowed_N: np.ndarray | None = None) -> Found:
         """The indexing task has taught the model to name the docid of code."""
         tokens = input_tokens(codes, INDEXING_PREFIX, self._tokenizer, self._config)
