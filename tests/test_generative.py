@@ -31,6 +31,7 @@ from codedsi_jax.methods.generative.task import TeacherTask
 from codedsi_jax.methods.generative.teacher import Lessons, targets
 from codedsi_jax.methods.pseudo.frames import GAP, framed_queries, frames_of, library_descriptions
 from codedsi_jax.methods.pseudo.wording import Wording
+from codedsi_jax.methods.tree.planning import Planner
 from codedsi_jax.methods.tree.tree import Tree, digit_trie
 from codedsi_jax.models.tokenizer import Tokens
 
@@ -294,3 +295,26 @@ def test_the_teacher_is_fitted_to_the_real_queries_that_do_not_validate(lessons_
     lessons = lessons_of(DOCUMENTS)
     assert fitted_to == [22]
     np.testing.assert_allclose(np.linalg.norm(lessons.query_QxE, axis=1), 2, rtol=1e-4)
+
+
+@pytest.mark.parametrize("weight", [None, 0.25])
+def test_the_teacher_is_fitted_and_asked_at_one_lexical_weight(lessons_of, monkeypatch, weight):
+    weights = {}
+
+    def spy_on(module):
+        def planner(postings, lexical_weight):
+            weights[module] = lexical_weight
+            return Planner(postings, lexical_weight)
+
+        monkeypatch.setattr(f"codedsi_jax.methods.tree.{module}.Planner", planner)
+
+    spy_on("fitting")
+    spy_on("retriever")
+    monkeypatch.setattr("codedsi_jax.methods.generative.queries._FEWEST_REAL", 20)
+    lessons_of(DOCUMENTS, **({"dsi.lexical_weight": weight} if weight else {}))
+    assert weights == {"fitting": weight or 1, "retriever": weight or 1}
+
+
+def test_truncated_queries_are_counted(learnt):
+    long = dataclasses.replace(QUERIES[0], text="please " * 100)
+    assert evaluate(open_index(learnt), [long, *QUERIES[1:]])["truncated_queries"] == 1

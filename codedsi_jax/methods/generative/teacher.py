@@ -46,7 +46,9 @@ def teach(
     count = len(queries.texts)
     depth = min(config.teacher.depth, len(tree.docids))
     query_QxE = embedder.embed_documents(queries.texts, workdir / "query-vectors", side="query")
-    search = TreeSearch(tree.untrained(), postings, load_config("tree", {"search.beams": depth}))
+    # The tree's map was fitted beside this lexical weight.
+    settings = {"search.beams": depth, "dsi.lexical_weight": config.dsi.lexical_weight}
+    search = TreeSearch(tree.untrained(), postings, load_config("tree", settings))
     other = NumberedRanker(corpus.teacher, (each.id for each in corpus.documents)) if corpus.teacher else None
     count_for_other = count if corpus.teacher and corpus.teacher.knows_any_query else queries.real_count
 
