@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 
@@ -5,15 +6,16 @@ import jax
 import numpy as np
 import pytest
 from flax import nnx
-from helpers import DOCUMENTS, assert_close, write_rows
+from helpers import DOCUMENTS, assert_close, flags, write_corpus, write_rows
 
 from codedsi_jax import Query, build_index, evaluate, load_config
 from codedsi_jax.contrastive.estimators import bm25_estimator
 from codedsi_jax.contrastive.losses import info_nce
-from codedsi_jax.contrastive.pairs import load_pairs
+from codedsi_jax.contrastive.pairs import HeldOut, load_pairs
 from codedsi_jax.contrastive.task import PairTask
 from codedsi_jax.corpus.records import as_row
 from codedsi_jax.models.embedder import load_embedder
+from codedsi_jax.models.export import export_embedder
 from codedsi_jax.models.state import named_arrays
 from codedsi_jax.parallel.mesh import by_rows, make_mesh
 from codedsi_jax.training.loop import train
@@ -47,8 +49,8 @@ def loss_and_gradients(model, queries=QUERIES, code=CODE, devices=1, loss_only=F
 @pytest.mark.parametrize("model", ["codebert", "codet5"])
 def test_a_packed_batch_has_the_loss_of_its_embeddings(request, model):
     folder = request.getfixturevalue(model)
-    embedder = load_embedder(str(folder), normalize=False)
-    expected = info_nce(embedder.embed(QUERIES[:16], "query"), embedder.embed(CODE[:16], "code"))
+    embedder = load_embedder(str(folder))
+    expected = info_nce(embedder.embed(QUERIES[:16], "query"), embedder.embed(CODE[:16], "code"), 0.05)
     loss, _ = loss_and_gradients(folder, QUERIES[:16], CODE[:16], loss_only=True)
     assert loss == pytest.approx(float(expected), abs=1e-4)
 
@@ -177,3 +179,79 @@ def test_every_row_of_the_talk_has_a_config():
         (c.model, c.augment.method, c.soft.estimator) for c in configs if c.model.startswith("microsoft/")
     }
     assert len(rows) == 6 + 12 - 2  # Two plain rows stand in both tables.
+
+
+def test_the_published_configs_state_their_similarity_and_temperature():
+    for path in CONFIGS.glob("*.py"):
+        loss = load_config(path).contrastive
+        expected = ("cosine", 0.07) if path.stem == "simcse" else ("dot", 1)
+        assert (loss.similarity, loss.temperature) == expected, path
+
+
+def test_copies_of_held_out_pairs_are_left_out_and_counted(tmp_path, caplog):
+    valid, test = DOCUMENTS[:3], DOCUMENTS[3:6]
+    reworded = [dataclasses.replace(each, docstring=f"This {each.docstring}") for each in valid + test]
+    copies = [
+        reworded[0],
+        dataclasses.replace(reworded[3], code="def edited(): pass"),
+        dataclasses.replace(reworded[1], id="indented", code=reworded[1].code.replace("    ", "\t")),
+        dataclasses.replace(
+            reworded[4], id="documented", code=reworded[4].code.replace(":", ':\n    "Doc."', 1)
+        ),
+        dataclasses.replace(reworded[5], id="asked twice", queries=("another wording",)),
+        dataclasses.replace(valid[2], id="same query", code="def other(): pass"),
+    ]
+    splits = {"train": copies + DOCUMENTS[6:], "valid": valid, "test": test}
+    data = {name: write_corpus(tmp_path / name, own) for name, own in splits.items()}
+    pairs = load_pairs(load_config("dense", {"data": data, "train.batch_size": 2}))
+    assert list(pairs.code) == CODE[6:]
+    assert pairs.left_out == {"same_id": 2, "same_code": 4, "same_query": 1}
+    assert "7 training pairs are left out" in caplog.text
+
+
+def test_copies_of_pairs_that_are_set_aside_are_left_out(tmp_path):
+    copies = [
+        dataclasses.replace(each, id=f"{each.id}2", docstring=f"This {each.docstring}") for each in DOCUMENTS
+    ]
+    data = {"train": write_corpus(tmp_path / "train", DOCUMENTS + copies)}
+    pairs = load_pairs(load_config("dense", {"data": data, "train.batch_size": 2}))
+    assert set(pairs.code).isdisjoint(pairs.valid.pool)
+    assert len(pairs.code) + len(pairs.valid.pool) + pairs.left_out["same_code"] == 48
+
+
+@pytest.mark.parametrize(
+    ("normalize", "given", "expected"),
+    [
+        (True, {}, ("cosine", 0.05)),
+        (False, {}, ("dot", 1)),
+        (True, {"similarity": "dot"}, ("dot", 1)),
+        (False, {"similarity": "cosine", "temperature": 0.2}, ("cosine", 0.2)),
+    ],
+)
+def test_training_keeps_the_models_own_similarity(
+    cli, corpus, codebert, tmp_path, normalize, given, expected
+):
+    export_embedder(load_embedder(str(codebert), normalize=normalize), tmp_path / "start")
+    settings = SETTINGS | {"model": tmp_path / "start", "data.train": corpus, "train.steps": 0}
+    report = cli("train", "--workdir", tmp_path / "run", *flags(settings | {"contrastive": given})).json()
+    recorded = json.loads((tmp_path / "run/run.json").read_text())["settings"]
+    assert (recorded["contrastive.similarity"], recorded["contrastive.temperature"]) == expected
+    assert load_embedder(report["model"]).conventions.normalize == (expected[0] == "cosine")
+
+
+@pytest.mark.parametrize(("start", "best_step"), [(0.9, 0), (0.1, 2)])
+def test_the_start_is_a_candidate_for_best(codedsi_train, codebert, tmp_path, monkeypatch, start, best_step):
+    def is_start(embedder):
+        return np.allclose(embedder.embed(CODE[:1], "code"), first_1xD, atol=1e-5)
+
+    first_1xD = load_embedder(str(codebert), normalize=False).embed(CODE[:1], "code")
+    monkeypatch.setattr(HeldOut, "mrr", lambda _, embedder: start if is_start(embedder) else 0.5)
+    long = dataclasses.replace(DOCUMENTS[0], docstring="please " * 100)
+    test = write_corpus(tmp_path / "test.jsonl", [long, DOCUMENTS[1]])
+    settings = {"train.steps": 2, "train.validations": 1, "train.learning_rate": 0.01, "data.test": test}
+    report = codedsi_train(**settings).json()
+    assert report["best_step"] == best_step
+    assert report["valid"]["mrr"] == report["test"]["mrr"] == max(start, 0.5)
+    assert is_start(load_embedder(report["model"])) == (best_step == 0)
+    assert report["left_out"]["same_id"] == 2
+    assert (report["test"]["truncated_queries"], report["valid"]["truncated_queries"]) == (1, 0)

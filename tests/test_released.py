@@ -53,6 +53,10 @@ def test_a_stopped_run_goes_on_as_it_would_have(cli, expected, name):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_what_was_offered_is_still_offered(version):
     today = interface()
+    # These two now follow the model. A stopped run keeps what they were, as the test above shows.
+    for key, former in {"contrastive.similarity": "'dot'", "contrastive.temperature": "1.0"}.items():
+        assert today["settings"][key] == "None"
+        today["settings"][key] = former
     if version == "version1":
         # On a CPU `auto` is float32, as it was. An index that was stored with float32 keeps it everywhere.
         today["settings"]["search.dtype"] = repr(search_dtype(load_config()))

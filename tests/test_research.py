@@ -157,7 +157,10 @@ def test_training_gives_a_model_to_index_with_and_refuses_another_runs_folder(co
 def test_a_registered_loss_gets_what_infonce_gets(corpus, codebert, tmp_path, extra):
     from helpers import losses
 
-    dsi.register_loss("same", lambda query, code, weight, _: dsi.info_nce(query, code, 1.0, weight))
+    def same(query, code, weight, config):
+        return dsi.info_nce(query, code, config.contrastive.temperature, weight)
+
+    dsi.register_loss("same", same)
     overrides = {
         "model": codebert,
         "data.train": corpus,

@@ -14,16 +14,29 @@ from codedsi_jax.contrastive.settings import INFO_NCE
 from codedsi_jax.errors import InputError
 from codedsi_jax.models.encoder import normalize
 from codedsi_jax.settings import extensions
+from codedsi_jax.settings.values import as_config, values_of
 
 # From query_BxD, code_BxD, weight_BxB and the config, to a number. See `register_loss`.
 Loss = Callable[[jax.Array, jax.Array, jax.Array, ConfigDict], jax.Array]
 
 _PROBE_NOISES = (0.3, 1.0, 10.0)  # From pairs that are nearly equal to pairs that are nearly unrelated.
 
+# Cosines lie from -1 to 1, so their softmax is nearly flat unless they are scaled up.
+_TEMPERATURES = {"cosine": 0.05, "dot": 1.0}
+
+
+def with_similarity(config: ConfigDict, *, model_normalizes: bool = True) -> ConfigDict:
+    """Fills in what is unset: the model's own similarity, and a temperature that suits the similarity."""
+    similarity = config.contrastive.similarity or ("cosine" if model_normalizes else "dot")
+    temperature = config.contrastive.temperature or _TEMPERATURES[similarity]
+    chosen = {"contrastive.similarity": similarity, "contrastive.temperature": temperature}
+    return as_config(values_of(config) | chosen)
+
 
 class Objective:
     def __init__(self, config: ConfigDict, *, is_combined: bool = False) -> None:
         """ReCo's combined vectors are not normalised again."""
+        config = with_similarity(config)
         self._config = config
         self._normalizes = config.contrastive.similarity == "cosine" and not is_combined
         self._augmentation = Augmentation(**config.augment.to_dict())

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import itertools
 import logging
 import random
@@ -95,6 +96,11 @@ class Pairs:
             "most_generated": max(map(len, itertools.chain(self.exemplars, self.rewrites)), default=0),
         }
 
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many pairs were left out of training, by what they share with a held-out pair."""
+        return self.facts.get("left_out", {})
+
     @classmethod
     def of(cls, given: Input) -> "Pairs":
         train, valid, test, codebase = (given.shelves[name] for name in _SOURCES)
@@ -112,6 +118,36 @@ class Pairs:
                 if name not in _SOURCES
             ],
         )
+
+
+class _Overlap:
+    """Tells what a document shares with the pairs that validate or test."""
+
+    KINDS = ("same_id", "same_code", "same_query")
+
+    def __init__(self, held_out: Iterable[Document]) -> None:
+        self._ids: set[str] = set()
+        self._code: set[bytes] = set()
+        self._queries: set[str] = set()
+        for document in held_out:
+            self._ids.add(document.id)
+            self._code.add(_code_key(document))
+            self._queries.update(map(query_key, real_queries(document)))
+
+    def of_function(self, document: Document) -> str | None:
+        if document.id in self._ids:
+            return "same_id"
+        return "same_code" if _code_key(document) in self._code else None
+
+    def of_pair(self, pair: Document) -> str | None:
+        if kind := self.of_function(pair):
+            return kind
+        return "same_query" if query_key(_query(pair)) in self._queries else None
+
+
+def _code_key(document: Document) -> bytes:
+    """Indentation and line ends do not make code new."""
+    return hashlib.sha256("".join(document.code.split()).encode(errors="replace")).digest()
 
 
 def pairs_key(config: ConfigDict) -> str | None:
@@ -137,7 +173,7 @@ def _check_count(count: int, config: ConfigDict) -> None:
     if count < config.train.batch_size:
         raise InputError(
             f"{config.data.train}: {count} pairs are left to train on, fewer than config.train.batch_size "
-            f"({config.train.batch_size}), once the queries that validate or test are taken out"
+            f"({config.train.batch_size}), once those that repeat a validation or test pair are taken out"
         )
 
 
@@ -153,32 +189,39 @@ def _read_splits(config: ConfigDict, open_ranker: OpenRanker | None) -> Input:
         valid = _read_pairs(data.valid, config)
     else:
         count = min(max(round(_SHARE_SET_ASIDE * len(train)), 2), _MOST_SET_ASIDE, len(train))
-        valid = train.take(np.array(random.Random(0).sample(range(len(train)), count)))
+        set_aside = np.array(random.Random(0).sample(range(len(train)), count))
+        valid = train.take(set_aside)
+        train = train.take(np.setdiff1d(np.arange(len(train)), set_aside))
     test = _read_pairs(data.test, config) if data.test else shelve([])
-    held_out = {query_key(text) for each in itertools.chain(valid, test) for text in real_queries(each)}
+    overlap = _Overlap(itertools.chain(valid, test))
     if any(each.queries for each in train):
         train = shelve(pair for each in train for pair in _as_pairs(each))
-    kept = train.take(np.fromiter((query_key(_query(pair)) not in held_out for pair in train), bool))
+    shared = [overlap.of_pair(pair) for pair in train]
+    kept = train.take(np.array([kind is None for kind in shared], bool))
     _check_count(len(kept), config)
     codebase = shelve(_read(data.codebase, config, as_pairs=False) if data.codebase else [])
-    log.info(
-        "%d pairs to train on; %d are left out, as their queries validate or test",
-        len(kept),
-        len(train) - len(kept),
-    )
+    left_out = {kind: shared.count(kind) for kind in _Overlap.KINDS}
+    log.info("%d pairs to train on", len(kept))
+    if len(kept) < len(train):
+        log.warning(
+            "%d training pairs are left out, as they repeat a validation or test pair: "
+            "%d its id, %d its code and %d its query",
+            len(train) - len(kept),
+            *left_out.values(),
+        )
     shelves = dict(zip(_SOURCES, (kept, valid, test, codebase), strict=True))
     if config.negatives.source:
         assert open_ranker is not None
         ranker = open_ranker(config.negatives.source, given_queries(config), documents)
         # Code that validates or tests would be learnt as only ever wrong.
-        asked_for = {each.id for each in itertools.chain(valid, test)} - {pair.id for pair in kept}
+        asked_for = {each.id for each in documents if overlap.of_function(each)}
         negative_NxP = mine(
             ranker, kept.map(_query), kept.map(lambda pair: pair.id), documents, asked_for, config
         )
         shelves |= {
             f"negatives{place}": documents.take(column) for place, column in enumerate(negative_NxP.T)
         }
-    return Input(shelves, Pairs.of(Input(shelves, {})).facts)
+    return Input(shelves, Pairs.of(Input(shelves, {})).facts | {"left_out": left_out})
 
 
 def _query(pair: Document) -> str:

@@ -41,9 +41,17 @@ SETTINGS = {
         str, INFO_NCE, "The loss of a batch's vectors.", choices=(INFO_NCE,), extended_by=Kind.LOSS
     ),
     "contrastive.similarity": Setting(
-        str, "dot", "How the loss compares two vectors.", choices=("cosine", "dot")
+        str,
+        None,
+        "How the loss compares two vectors. If unset, it is the model's own.",
+        choices=("cosine", "dot"),
     ),
-    "contrastive.temperature": Setting(float, 1.0, "InfoNCE divides each score by this.", least=1e-6),
+    "contrastive.temperature": Setting(
+        float,
+        None,
+        "InfoNCE divides each score by this. If unset, it is 0.05 for `cosine` and 1 for `dot`.",
+        least=1e-6,
+    ),
     "augment.method": Setting(
         str,
         "none",

@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from codedsi_jax.contrastive.estimators import Estimator
-from codedsi_jax.contrastive.objective import Objective
+from codedsi_jax.contrastive.objective import Objective, with_similarity
 from codedsi_jax.corpus.digests import first_equals
 from codedsi_jax.corpus.records import Generated
 from codedsi_jax.errors import InputError
@@ -53,6 +53,7 @@ class PairTask:
         generated: Sequence[tuple[Tokens, Tokens]] = (),
         negatives: Sequence[Tokens] = (),
     ) -> None:
+        config = with_similarity(config)
         size = config.train.batch_size
         self._chunks = config.train.accumulation
         self._forms = [(*form, *negatives) for form in (sides, *generated)]
@@ -67,6 +68,7 @@ class PairTask:
         self._dropout = Dropout.of(config.train)
         self._objective = Objective(config, is_combined=bool(generated))
         self.steps = step_count(config.train, len(self._lengths))
+        self.truncated_queries = sides[0].truncated
         self.vocabulary = vocabulary_of(*(side for form in self._forms for side in form))
 
     @classmethod
@@ -89,6 +91,7 @@ class PairTask:
 
         Each of `negatives` has a code for every pair.
         """
+        config = with_similarity(config, model_normalizes=embedder.conventions.normalize)
 
         def tokens(name: str, side: Side, text: Callable[[int], str]) -> Tokens:
             to_tokens = functools.partial(embedder.tokenize, side=side)

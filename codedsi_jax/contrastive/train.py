@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from codedsi_jax import storage
 from codedsi_jax.contrastive import estimators
-from codedsi_jax.contrastive.objective import loss_signature
+from codedsi_jax.contrastive.objective import loss_signature, with_similarity
 from codedsi_jax.contrastive.pairs import DEPTH, HeldOut, Pairs, load_pairs, pairs_key
 from codedsi_jax.contrastive.settings import INFO_NCE, training_reads
 from codedsi_jax.contrastive.task import PairTask
@@ -30,18 +30,22 @@ from codedsi_jax.models.weights.tensor_files import publish_model
 from codedsi_jax.parallel import hosts
 from codedsi_jax.parallel.mesh import batch_shards, make_mesh
 from codedsi_jax.settings.load import load_config, warn_of_ignored
-from codedsi_jax.settings.values import only, training_settings
+from codedsi_jax.settings.values import as_config, only, training_settings, values_of
 from codedsi_jax.storage import Place
 from codedsi_jax.training import snapshot
 from codedsi_jax.training.inputs import KeptInput
-from codedsi_jax.training.loop import check_length, train
+from codedsi_jax.training.loop import best_of, check_length, train
 from codedsi_jax.training.step import step_count
-from codedsi_jax.training.workdir import INPUT, claim, run_settings
+from codedsi_jax.training.workdir import BEST, CHECKPOINTS, INPUT, changed, claim, run_settings
 
 log = logging.getLogger(__name__)
 
 MODEL = "model"
 REPORT = "report.json"
+
+_ESTIMATOR = "estimator"
+# A stored run may have these without its command naming them: they were the defaults when it began.
+_FORMER_DEFAULTS = {"contrastive.similarity": "dot", "contrastive.temperature": 1.0}
 
 # What changes in a run's config to train its estimator, when it names none.
 _PLAIN = {
@@ -93,7 +97,9 @@ def train_encoder(
     config = only(config, training_reads(config))
     _check(config)
     mesh = make_mesh(config)
+    config = _as_the_run_began(config, snapshot_of or workdir)
     embedder = embedder_to_train(config)
+    config = with_similarity(config, model_normalizes=embedder.conventions.normalize)
     signature = loss_signature(config, embedder.encoder.width)
     kept = KeptInput(workdir / INPUT, None if pairs else pairs_key(config))
     pairs = pairs or load_pairs(config, kept, open_ranker)
@@ -120,12 +126,35 @@ def train_encoder(
         lora.merge(encoder.backbone)
         queries = itertools.chain(pairs.queries, pairs.valid.validation.queries)
         seen = embedder.seen.union(map(query_key, queries))
-        embedder = dataclasses.replace(embedder, encoder=encoder, seen=seen)
+        embedder = dataclasses.replace(embedder, encoder=encoder)
         report["pairs"] = len(pairs.queries)
+        report["left_out"] = pairs.left_out
+        report["truncated_queries"] = task.truncated_queries
+        _warn_of_truncated(task.truncated_queries, len(pairs.queries), "training")
         if start is not None:
-            report |= _held_out_figures(embedder, pairs, start)
-        _publish(embedder, report, workdir)
+            # A snapshot that has not been validated yet is of its last step.
+            step = best_of(workdir).get("best_step", report.get(snapshot.STEP, 0))
+            embedder, figures = _best(embedder, step, start, pairs, config)
+            report |= figures
+        _publish(dataclasses.replace(embedder, seen=seen), report, workdir)
     return report
+
+
+def _as_the_run_began(config: ConfigDict, workdir: Place) -> ConfigDict:
+    """Where `config` is unset, a run that has trained with the dot product or temperature 1 keeps that."""
+    values = values_of(config)
+    unset = {key: value for key, value in _FORMER_DEFAULTS.items() if values[key] is None}
+
+    def recorded() -> dict[str, Any]:
+        if not any((workdir / name).exists() for name in (CHECKPOINTS, BEST, MODEL, _ESTIMATOR)):
+            return {}
+        differing = changed(workdir, unset)
+        return {key: value for key, value in unset.items() if key not in differing}
+
+    kept = hosts.once(recorded)
+    for key, value in kept.items():
+        log.info("the run in %s began with config.%s=%s, and keeps that", workdir, key, value)
+    return as_config(values | kept)
 
 
 def _finished(workdir: Place, steps: int) -> dict[str, Any] | None:
@@ -156,14 +185,23 @@ def _task(embedder: Embedder, pairs: Pairs, config: ConfigDict, workdir: Place, 
     )
 
 
-def _held_out_figures(embedder: Embedder, pairs: Pairs, start: float) -> dict[str, Any]:
-    valid = _figures(pairs.valid, embedder, "validation, best checkpoint")
-    figures = {"valid": valid | {"mrr_before": start}}
-    if valid["mrr"] <= start:
+def _best(
+    trained: Embedder, step: int, start: float, pairs: Pairs, config: ConfigDict
+) -> tuple[Embedder, dict[str, Any]]:
+    """The better of the best checkpoint and the starting model, whose MRR is `start`, and its figures."""
+    best = trained
+    valid = _figures(pairs.valid, trained, "validation, best checkpoint")
+    if valid["mrr"] < start:
+        log.warning("training did not improve on the model that it started from, so that model is exported")
+        best = embedder_to_train(config)
+        step = 0
+        valid["mrr"] = start
+    elif valid["mrr"] == start:
         log.warning("training did not improve on the model that it started from")
+    figures = {"best_step": step, "valid": valid | {"mrr_before": start}}
     if pairs.test:
-        figures["test"] = _figures(pairs.test, embedder, "test")
-    return figures
+        figures["test"] = _figures(pairs.test, best, "test")
+    return best, figures
 
 
 def _check(config: ConfigDict) -> None:
@@ -187,12 +225,11 @@ def _estimator(
     name = config.soft.model
     if not name:
         log.info("config.soft.model names no estimator, so one is trained first")
-        if not hosts.once(
-            (workdir / "estimator" / REPORT).is_file
-        ):  # A run that goes on keeps its estimator.
+        # A run that goes on keeps its estimator.
+        if not hosts.once((workdir / _ESTIMATOR / REPORT).is_file):
             plain = dataclasses.replace(pairs, negatives=())
-            train_encoder(load_config(config, _ESTIMATOR_SETTINGS[kind]), workdir / "estimator", plain)
-        name = str(workdir / "estimator" / MODEL)
+            train_encoder(load_config(config, _ESTIMATOR_SETTINGS[kind]), workdir / _ESTIMATOR, plain)
+        name = str(workdir / _ESTIMATOR / MODEL)
     frozen = load_embedder(name, config.train.dtype)
     vectors = _kept_for(name, pairs, config, workdir) / "estimator"
     if kind == "simcse":
@@ -227,8 +264,23 @@ def _mrr(split: HeldOut, embedder: Embedder, label: str) -> float:
 
 
 def _figures(split: HeldOut, embedder: Embedder, label: str) -> dict[str, Any]:
-    counts = {"queries": len(split.validation.queries), "documents": len(split.pool), "depth": DEPTH}
-    return {"mrr": _mrr(split, embedder, label)} | counts
+    queries = split.validation.queries
+    truncated = embedder.tokenize(queries, "query").truncated
+    _warn_of_truncated(truncated, len(queries), label)
+    return {
+        "mrr": _mrr(split, embedder, label),
+        "queries": len(queries),
+        "truncated_queries": truncated,
+        "documents": len(split.pool),
+        "depth": DEPTH,
+    }
+
+
+def _warn_of_truncated(truncated: int, count: int, label: str) -> None:
+    if truncated:
+        log.warning(
+            "%s: %d of %d queries are longer than the model reads, and are truncated", label, truncated, count
+        )
 
 
 def _publish(embedder: Embedder, report: dict[str, Any], workdir: Place) -> None:

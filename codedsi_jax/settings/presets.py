@@ -79,6 +79,9 @@ _GIFT = {
     "train.weight_decay": 0.05,
     "train.warmup_steps": 30,
     "train.warmup_start": 0.25,
+    # GiFT reads neither, but a stopped run has recorded them, and resumes only if they are the same.
+    "contrastive.similarity": "dot",
+    "contrastive.temperature": 1.0,
 }
 
 _DUAL_ENCODER = {

@@ -20,6 +20,7 @@ def get_config() -> ConfigDict:
         "encoder.pooling": "pooler",
         "encoder.query_length": 200,
         "encoder.code_length": 200,
+        "contrastive": {"similarity": "dot", "temperature": 1.0},
         "train.learning_rate": 1e-6,
         "train.batch_size": 32,
         "train.warmup_share": 1 / 10,

@@ -20,6 +20,7 @@ def get_config() -> ConfigDict:
         "encoder.pooling": "pooler",
         "encoder.query_length": 128,
         "encoder.code_length": 256,
+        "contrastive": {"similarity": "dot", "temperature": 1.0},
         "train.learning_rate": 2e-5,
         "train.batch_size": 32,
         "train.warmup_share": 0,

@@ -14,6 +14,7 @@ def get_config() -> ConfigDict:
     settings = {
         "data.train": importlib.resources.files("jax"),
         "encoder": {"query_length": 48, "code_length": 128},
+        "contrastive": {"similarity": "dot", "temperature": 1.0},
         "train.epochs": 2,
     }
     return load_config("dense", settings)
