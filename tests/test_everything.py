@@ -179,7 +179,7 @@ def test_deep_nesting_stays_small(tmp_path):
 
 
 def test_other_files_are_pieces_or_are_counted(cli, tmp_path):
-    files = {"main.zig": "fn main() void {}", "README.md": "é" * 3000, "Makefile": "all: main"}
+    files = {"main.zig": "fn main() void {}", "README.md": "Größenänderung" * 300, "Makefile": "all: main"}
     files |= {"a.png": b"\0", "yarn.lock": "x", ".env": "KEY=1", "a.svg": "<svg/>", "empty.txt": "\n"}
     result = cli("extract", tree(tmp_path, files), "--everything").ok()
     rows = [json.loads(line) for line in result.out.splitlines()]
@@ -188,8 +188,8 @@ def test_other_files_are_pieces_or_are_counted(cli, tmp_path):
         ("README.md", "markdown", "text"),
         ("Makefile", "make", "text"),
     }
-    assert "".join(row["code"] for row in rows if row["path"] == "README.md") == "é" * 3000
-    for reason in ("binary, or not UTF-8: 1", "lock file: 1", "may hold secrets: 1", "picture: 1"):
+    assert "".join(row["code"] for row in rows if row["path"] == "README.md") == "Größenänderung" * 300
+    for reason in ("binary: 1", "lock file: 1", "may hold secrets: 1", "picture: 1"):
         assert reason in result.err
 
 
@@ -202,12 +202,6 @@ def test_a_notebook_is_its_cells(tmp_path, caplog):
     assert [each.code for each in documents] == ["Plot the (losses\n\n%time", "def plot():\n    pass"]
     assert [each.name for each in read_corpus(tmp_path)] == ["plot"]
     assert "b.ipynb: skipped: not a notebook" in caplog.text
-
-
-def test_a_declared_encoding_is_used(tmp_path, caplog):
-    tree(tmp_path, {"a.py": "# -*- coding: latin-1 -*-\ndef größe(): pass".encode("latin-1")})
-    assert [each.name for each in read_corpus(tmp_path)] == ["größe"]
-    assert "replaced" not in caplog.text
 
 
 def test_a_second_checkout_is_left_out_and_another_repository_is_not(tmp_path, caplog):
@@ -229,15 +223,18 @@ def test_a_second_checkout_is_left_out_and_another_repository_is_not(tmp_path, c
 @pytest.mark.parametrize(
     ("options", "kinds"),
     [
-        ([], {"code", "constant", "type", "function"}),
-        (["--strip-docs"], {None}),
+        (["--config=bm25"], {"code", "constant", "type", "function"}),
+        (["--config=bm25", "--strip-docs"], {None}),
         (["--config=tfidf"], {None}),
-        (["--strip-docs", "--config.corpus.unit=everything"], {"code", "constant", "type", "function"}),
+        (
+            ["--config=bm25", "--strip-docs", "--config.corpus.unit=everything"],
+            {"code", "constant", "type", "function"},
+        ),
     ],
 )
 def test_the_unit_is_chosen_and_kept_by_an_update(cli, tmp_path, options, kinds):
     out = tmp_path / "index"  # Within the source, of which it must not become a part.
-    cli("index", tree(tmp_path, {"a.py": TEXTS["a.py"]}), "--out", out, "--config=bm25", *options).ok()
+    cli("index", tree(tmp_path, {"a.py": TEXTS["a.py"]}), "--out", out, *options).ok()
     tree(tmp_path, {"b.py": TEXTS["a.py"]})
     cli("update", "--index", out).ok()
     documents = list(open_index(out))

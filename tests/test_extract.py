@@ -76,7 +76,7 @@ def test_bad_files_lose_no_others(tmp_path):
     }
     result = shell("extract", tree(tmp_path, files), LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0).ok()
     assert {json.loads(line)["name"] for line in result.out.splitlines()} == {"old", "größe", "deep", "whole"}
-    assert "old.py: bytes that are not UTF-8" in result.err
+    assert "old.py: not UTF-8" in result.err
     assert "new.py" not in result.err
     assert "binary.py: skipped" in result.err
 

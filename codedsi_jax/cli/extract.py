@@ -4,10 +4,13 @@ import argparse
 import sys
 
 from codedsi_jax.cli.options import add_patterns, pattern_settings
+from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.corpus.documents import read_documents
 from codedsi_jax.corpus.records import shelve
-from codedsi_jax.corpus.source.extract import extract_folder
+from codedsi_jax.corpus.source.extract import extract_file, extract_folder
+from codedsi_jax.corpus.source.files import Listing
 from codedsi_jax.corpus.source.strip import stripped
+from codedsi_jax.errors import InputError
 from codedsi_jax.index.build import listing_of
 from codedsi_jax.settings.load import load_config
 
@@ -19,14 +22,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--everything", action="store_true", help="also types, constants and all other code and text"
     )
+    parser.add_argument(
+        "--skipped", action="store_true", help="print instead what an index leaves out or masks, and why"
+    )
     add_patterns(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    unit = "everything" if options.everything else "functions"
+    unit = "everything" if options.everything or options.skipped else "functions"
     listing = listing_of(
         options.source, load_config("bm25", pattern_settings(options) | {"corpus.unit": unit})
     )
+    if options.skipped:
+        if listing is None:
+            raise InputError(f"{options.source}: --skipped needs a folder or a file of code")
+        _print_skipped(listing)
+        return
     documents = extract_folder(listing) if listing else read_documents(options.source)
     shelf = shelve(stripped(documents, docs=options.strip_docs, comments=options.strip_comments))
     sys.stdout.writelines(line.decode() for line in shelf.lines())  # Only once all of it has been read.
+
+
+def _print_skipped(listing: Listing) -> None:
+    for name in listing.files:
+        extract_file(listing, name)  # It adds to what is skipped.
+    for reason, names in sorted(listing.skipped.items()):
+        for name in sorted(names):
+            print(f"{one_line(name)}\t{reason}")

@@ -11,13 +11,14 @@ from codedsi_jax.corpus.source import kinds
 from codedsi_jax.corpus.source.dialects import Readable, language_of_text, readable
 from codedsi_jax.corpus.source.files import Listing, decoded
 from codedsi_jax.corpus.source.languages import LANGUAGES, Language
+from codedsi_jax.corpus.source.masking import masked
 from codedsi_jax.corpus.source.pieces import Cutter, Piece, whole
 from codedsi_jax.corpus.source.syntax import Syntax
 from codedsi_jax.errors import EmptyCorpusError
 
 log = logging.getLogger(__name__)
 
-VERSION = 2  # Raise it when the same file gives other documents: an update then parses all files again.
+VERSION = 3  # Raise it when the same file gives other documents: an update then parses all files again.
 
 
 def extract_folder(
@@ -35,7 +36,8 @@ def extract_folder(
             "text found" if listing.has_everything else f"functions found in {', '.join(sorted(LANGUAGES))}"
         )
         raise EmptyCorpusError(f"{listing.source}: no {wanted} ({listing.summary})")
-    log.info("%s", listing.summary)
+    hint = "; `codedsi extract SOURCE --skipped` names them" if listing.skipped else ""
+    log.info("%s%s", listing.summary, hint)
     unit = "documents" if listing.has_everything else "functions"
     log.info("%s: %s", unit, ", ".join(f"{count} in {name}" for name, count in counts.most_common()))
 
@@ -44,22 +46,28 @@ def extract_file(listing: Listing, name: str) -> list[Document]:
     """A file that cannot be read is named and skipped."""
     path = listing.files[name].path
     try:
-        content = listing.read(name)
-        text = decoded(content)
-        file = readable(path, text)
-        if "\ufffd" in text and text.count("\ufffd") > content.count("\ufffd".encode()):
-            log.warning("%s: bytes that are not UTF-8 were replaced", path)
-    except (OSError, ValueError, LookupError) as error:
-        log.warning("%s: skipped: %s", path, getattr(error, "strerror", error))
+        content = decoded(listing.read(name))
+        if content is None:
+            raise ValueError("binary")
+        unmasked = readable(path, content.text)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+        log.warning("%s: skipped: %s", path, reason)
+        listing.skipped[reason].append(name)
         return []
+    if content.encoding not in ("ascii", "utf_8"):
+        log.warning("%s: not UTF-8, read as %s", path, content.encoding)
+    file = masked(unmasked, path)
+    if file != unmasked:
+        listing.skipped["the credentials in a file"].append(name)
     if listing.has_everything:
         return extract_everything(file, name)
     if file.language is None:
-        listing.skipped["no grammar"] += 1
+        listing.skipped["no grammar"].append(name)
         return []
     syntax = Syntax(file.source, file.language, file.code)
     if syntax.has_error:
-        listing.skipped["the part of a file that does not parse"] += 1
+        listing.skipped["the part of a file that does not parse"].append(name)
     return _functions(syntax, file.source, file.language, name)
 
 

@@ -2,14 +2,13 @@
 
 import collections
 import dataclasses
-import io
 import logging
 import os
 import re
-import tokenize
 from pathlib import Path
 from typing import NamedTuple
 
+import charset_normalizer
 import pathspec
 
 from codedsi_jax.corpus.source.checkouts import Checkouts
@@ -18,14 +17,33 @@ from codedsi_jax.corpus.source.dialects import holds_code
 from codedsi_jax.corpus.source.ignores import Ignores
 from codedsi_jax.corpus.source.languages import language_of_script
 from codedsi_jax.corpus.source.patterns import patterns
+from codedsi_jax.corpus.source.secrets import has_secret_content, has_secret_name
+from codedsi_jax.storage import DRAFT
 
 log = logging.getLogger(__name__)
 
 _MINIFIED_LINE_BYTES = 500  # On average.
-_BINARY = "binary, or not UTF-8"
+_START_BYTES = 2**13
+_BINARY = "binary"
+_SECRET = "may hold secrets"
+_OURS = "written by codedsi"
+# Given the rare code pages too, the library takes short files in Windows-1252 for them.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "cp949", "gb18030", "big5"]
 _LOCK_FILE = re.compile(r".*[.-]lock(\.json|\.yaml)?|go\.sum")
-_SECRET = re.compile(r"\.env(\..*)?|\.netrc|.*\.(pem|key)|id_(rsa|dsa|ecdsa|ed25519)")
 _PICTURE = re.compile(r".*\.(svg|eps|pdf)")
+_HISTORY_FOLDERS = (".hg", ".svn", ".bzr", ".jj", ".sl", ".pijul", "_darcs", "CVS", ".ipynb_checkpoints")
+_DEPENDENCY_FOLDERS = ("node_modules", ".terraform")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_BENCHMARK = ("corpus.jsonl", "train.jsonl", "valid.jsonl", "test.jsonl")
+_OUR_OUTPUT = re.compile(
+    r"""(?s:<!doctype[ ]html>.{0,400}'sha256-[\w+/=]+'">\n<title>Code[ ]search:[ ]a[ ]comparison</title>)
+      | \S+[ \t]Q0[ \t]\S+[ \t]\d+[ \t][-+.\deinf]+[ \t]\S+\n           # A TREC run
+      | \{"id":[ ]"(?>[^"\n]+?::)[^\n]*"start_line":[ ]\d              # The rows of `extract` and `rewrite`
+    """,
+    re.VERBOSE,
+)
+
+Skipped = collections.defaultdict[str, list[str]]  # Names of files and folders, by reason.
 
 
 class File(NamedTuple):
@@ -33,12 +51,17 @@ class File(NamedTuple):
     digest: str
 
 
+class Text(NamedTuple):
+    text: str
+    encoding: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Listing:
     source: Path  # The root, or one file in it.
     root: Path
     files: dict[str, File]  # By their names below the root, sorted.
-    skipped: collections.Counter[str]  # Files and folders, by reason.
+    skipped: Skipped
     has_everything: bool = False  # Every text file is taken, and all of it. Otherwise only functions are.
 
     @property
@@ -58,17 +81,17 @@ class Listing:
 
     @property
     def summary(self) -> str:
-        reasons = ", ".join(f"{reason}: {count}" for reason, count in self.skipped.most_common())
+        commonest = sorted(self.skipped.items(), key=lambda item: -len(item[1]))
+        reasons = ", ".join(f"{reason}: {len(names)}" for reason, names in commonest)
         return f"files taken: {len(self.files)}; skipped: {reasons or 'none'}"
 
 
-def decoded(content: bytes) -> str:
-    """In UTF-8, unless one of its first two lines declares another encoding."""
-    try:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
-    except SyntaxError:  # Bytes that do not decode, which are replaced below.
-        encoding = "utf-8-sig"
-    return io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
+def decoded(content: bytes) -> Text | None:
+    """With Unix line ends. None if it is binary."""
+    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None or "\0" in str(match):
+        return None
+    return Text(str(match).replace("\r\n", "\n").replace("\r", "\n"), match.encoding)
 
 
 def is_code(path: Path) -> bool:
@@ -77,7 +100,7 @@ def is_code(path: Path) -> bool:
 
 def list_files(source: Path, include: str = "", exclude: str = "", *, everything: bool = False) -> Listing:
     """Of a folder, or one file. `include` and `exclude` hold a pattern on each line."""
-    skipped: collections.Counter[str] = collections.Counter()
+    skipped: Skipped = collections.defaultdict(list)
     if source.is_dir():
         root = source
         paths = _walk(root, patterns(include.splitlines()), patterns(exclude.splitlines()), skipped)
@@ -85,10 +108,15 @@ def list_files(source: Path, include: str = "", exclude: str = "", *, everything
         root = source.parent
         paths = [source]
     files = {}
+    top = root.resolve().name
     for path in paths:
-        is_source = holds_code(path)
+        name = _printable(path.relative_to(root).as_posix())
+        is_source = holds_code(path) or _is_script(path)
+        if has_secret_name(f"{top}/{name}", is_code=is_source):
+            skipped[_SECRET].append(name)
+            continue
         if not is_source and (reason := _unwanted(path, everything)):
-            skipped[reason] += 1
+            skipped[reason].append(name)
             continue
         try:
             with path.open("rb") as file:
@@ -96,12 +124,13 @@ def list_files(source: Path, include: str = "", exclude: str = "", *, everything
             reason = _unfit(path, content)
         except OSError as error:
             reason = error.strerror or "unreadable"
+        if reason and (is_source or reason != _BINARY):
+            log.warning("%s: skipped: %s", path, reason)
+        if not reason and not is_source:
+            reason = _unwanted_content(content)
         if reason:
-            if is_source or reason != _BINARY:
-                log.warning("%s: skipped: %s", path, reason)
-            skipped[reason] += 1
+            skipped[reason].append(name)
         else:
-            name = os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
             files[name] = File(path, content_digest(content))
     return Listing(source, root, files, skipped, everything)
 
@@ -110,9 +139,8 @@ def stamps_of(source: Path, include: str, exclude: str) -> list[tuple[Path, int,
     """Each file's size and time of change, which are much quicker to get than `list_files`."""
     paths = [source]
     if source.is_dir():
-        paths = _walk(
-            source, patterns(include.splitlines()), patterns(exclude.splitlines()), collections.Counter()
-        )
+        skipped: Skipped = collections.defaultdict(list)
+        paths = _walk(source, patterns(include.splitlines()), patterns(exclude.splitlines()), skipped)
     statuses = map(os.stat, paths)
     return [(path, status.st_size, status.st_ctime_ns) for path, status in zip(paths, statuses, strict=True)]
 
@@ -121,7 +149,7 @@ def _walk(
     root: Path,
     include: pathspec.GitIgnoreSpec,
     exclude: pathspec.GitIgnoreSpec,
-    skipped: collections.Counter[str],
+    skipped: Skipped,
 ) -> list[Path]:
     files = []
     checkouts = Checkouts(root)
@@ -133,7 +161,7 @@ def _walk(
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
             log.warning("%s: skipped: %s", folder, error.strerror)
-            skipped["unreadable"] += 1
+            skipped["unreadable"].append(_printable(prefix or "./"))
             continue
         for entry in entries:
             if entry.name in (".git", ".codedsi"):
@@ -141,25 +169,66 @@ def _walk(
             path = folder / entry.name
             is_folder = entry.is_dir(follow_symlinks=False)
             name = f"{prefix}{entry.name}/" if is_folder else prefix + entry.name
+            reason = None
             if entry.is_symlink():
-                skipped["symbolic link"] += 1
+                reason = "symbolic link"
             elif ignores.holds(path, is_folder=is_folder):
-                skipped["ignored by git"] += 1
+                reason = "ignored by git"
             elif exclude.match_file(name) or (include and not is_folder and not include.match_file(name)):
-                skipped["by --include or --exclude"] += 1
-            elif is_folder and (entry.name == "node_modules" or os.access(path / "pyvenv.cfg", os.F_OK)):
-                skipped["folder of dependencies"] += 1
-            elif is_folder and (first := checkouts.earlier(path)):
-                log.info("%s: skipped: a second checkout of %s", path, first)
-                skipped["second checkout"] += 1
+                reason = "by --include or --exclude"
+            elif entry.name.endswith(DRAFT) or (entry.name in _BENCHMARK and _holds_benchmark(folder)):
+                reason = _OURS
+            elif is_folder and _is_index(path):
+                continue
             elif is_folder:
-                if not _is_index(path):
-                    pending.append((path, name, ignores))
-            elif entry.is_file():
-                files.append(path)
+                reason = _unwanted_folder(path, checkouts)
+            elif not entry.is_file():
+                reason = "no plain file"
+            if reason:
+                skipped[reason].append(_printable(name))
+            elif is_folder:
+                pending.append((path, name, ignores))
             else:
-                skipped["no plain file"] += 1
+                files.append(path)
     return sorted(files)
+
+
+def _printable(name: str) -> str:
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _unwanted_folder(folder: Path, checkouts: Checkouts) -> str | None:
+    def has(name: str) -> bool:
+        return os.access(folder / name, os.F_OK)
+
+    if folder.name in _HISTORY_FOLDERS or all(map(has, ("HEAD", "objects", "refs"))):
+        return "folder of earlier versions"
+    if folder.name in _DEPENDENCY_FOLDERS or any(map(has, _ENVIRONMENT_MARKS)):
+        return "folder of dependencies"
+    is_workdir = re.match(rb'\{\s*"version": \d+,\s*"settings": \{', _start_of(folder / "run.json"))
+    if is_workdir or b'"codedsi_jax.corpus.' in _start_of(folder / "dataset_info.json"):
+        return _OURS
+    if first := checkouts.earlier(folder):
+        log.info("%s: skipped: a second checkout of %s", folder, first)
+        return "second checkout"
+    return None
+
+
+def _holds_benchmark(folder: Path) -> bool:
+    if not all(os.access(folder / name, os.F_OK) for name in _BENCHMARK):
+        return False
+    return any(b'", "relevant": ' in _start_of(folder / name) for name in _BENCHMARK)
+
+
+def _start_of(path: Path) -> bytes:
+    """Empty unless it is a plain file that can be read."""
+    try:
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(_START_BYTES)
+    except OSError:
+        return b""
 
 
 def _is_index(folder: Path) -> bool:
@@ -170,27 +239,31 @@ def _is_index(folder: Path) -> bool:
 
 
 def _unwanted(path: Path, everything: bool) -> str | None:
-    """Why a file is left out whose suffix has no grammar."""
+    """Why a file is left out that is no code, by its name."""
     name = path.name.lower()
     if not everything:
-        return None if _is_script(path) else "no grammar"
+        return "no grammar"
     if _LOCK_FILE.fullmatch(name):
         return "lock file"
-    if _SECRET.fullmatch(name):
-        return "may hold secrets"
     return "picture" if _PICTURE.fullmatch(name) else None
 
 
+def _unwanted_content(content: bytes) -> str | None:
+    """Why a file is left out that is no code, by what it holds."""
+    file = decoded(content)
+    if file is None:
+        return _BINARY
+    if has_secret_content(file.text):
+        return _SECRET
+    return _OURS if _OUR_OUTPUT.match(file.text) else None
+
+
 def _is_script(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return language_of_script(file.readline(256).decode(errors="replace")) is not None
-    except OSError:
-        return False
+    return language_of_script(_start_of(path)[:256].decode(errors="replace")) is not None
 
 
 def _unfit(path: Path, content: bytes) -> str | None:
-    if b"\0" in content:
+    if b"\0" in content and decoded(content) is None:
         return _BINARY
     if len(content) > MAX_FILE_BYTES:
         return f"over {MAX_FILE_BYTES >> 20} MiB"
