@@ -73,6 +73,17 @@ def test_copies_of_a_private_corpus_are_private(cli, tmp_path):
         assert stat.S_IMODE((tmp_path / "run").stat().st_mode) == 0o700
 
 
+@pytest.mark.parametrize("command", ["benchmark", "prepare"])
+@pytest.mark.parametrize(("mode", "others_may_read"), [(0o644, True), (0o600, False)])
+def test_other_copies_are_as_private_as_their_corpus(cli, tmp_path, command, mode, others_may_read):
+    corpus = write_corpus(tmp_path / "corpus.jsonl", DOCUMENTS)
+    corpus.chmod(mode)
+    out = tmp_path / "out"
+    cli(command, corpus, "--out", out).ok()
+    assert {bool(path.stat().st_mode & 0o044) for path in [out, *out.iterdir()]} == {others_may_read}
+    assert os.umask(0o022) == 0o022
+
+
 def names(searcher, query):
     return [hit["name"] for hit in searcher.submit(query, 5).result().hits]
 

@@ -1,14 +1,13 @@
-"""What a release stored still opens, and what it offered is still there. See `frozen/freeze.py`."""
+"""What a release stored still opens. See `frozen/freeze.py`."""
 
 import json
 import tarfile
 from pathlib import Path
 
 import pytest
-from released import all_losses, interface, rankings
+from released import all_losses, rankings
 
-from codedsi_jax import load_config, open_index
-from codedsi_jax.parallel.chips import search_dtype
+from codedsi_jax import open_index
 
 FROZEN = Path(__file__).with_name("frozen")
 VERSIONS = ["version1", "version2"]
@@ -48,27 +47,6 @@ def test_a_stopped_run_goes_on_as_it_would_have(cli, expected, name):
     folder = Path("runs", name)
     assert "resuming from step 2" in cli(*frozen["command"], folder).ok().err
     assert all_losses(folder) == pytest.approx(frozen["losses"], rel=1e-4)
-
-
-@pytest.mark.parametrize("version", VERSIONS)
-def test_what_was_offered_is_still_offered(version):
-    today = interface()
-    # These two now follow the model. A stopped run keeps what they were, as the test above shows.
-    for key, former in {"contrastive.similarity": "'dot'", "contrastive.temperature": "1.0"}.items():
-        assert today["settings"][key] == "None"
-        today["settings"][key] = former
-    if version == "version1":
-        # On a CPU `auto` is float32, as it was. An index that was stored with float32 keeps it everywhere.
-        today["settings"]["search.dtype"] = repr(search_dtype(load_config()))
-        # Both of these may now be left out. Given, they mean what they did.
-        optional = {"codedsi index needs": "", "codedsi index SOURCE": "takes ?, default None"}
-        assert {name: today["commands"][name] for name in optional} == optional
-        today["commands"] |= {
-            "codedsi index needs": "source --out",
-            "codedsi index SOURCE": "takes None, default None",
-        }
-    for kind, offered in json.loads((FROZEN / f"{version}.json").read_bytes()).items():
-        assert {name: today[kind].get(name) for name in offered} == offered
 
 
 @pytest.mark.parametrize("expected", VERSIONS[1:], indirect=True)

@@ -10,8 +10,9 @@ from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.corpus.benchmark import make_benchmark
 from codedsi_jax.corpus.records import as_line, as_row
 from codedsi_jax.corpus.source.extract import extract_folder
-from codedsi_jax.index.build import documents_of, listing_of
+from codedsi_jax.index.build import documents_of, files_read, listing_of
 from codedsi_jax.settings.load import load_config
+from codedsi_jax.storage import access
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +38,7 @@ def run(options: argparse.Namespace) -> None:
         for name, rows in files.items():
             storage.write(folder / name, "".join(map(as_line, rows)).encode())
 
-    storage.write_folder(options.out, write_into)
+    with access.no_more_readable(options.out, files_read(options.source, listing, config)):
+        storage.write_folder(options.out, write_into)
     for name, rows in files.items():
         print(f"{one_line(str(options.out / name))}\t{len(rows)}")

@@ -8,6 +8,8 @@ from pathlib import Path
 from codedsi_jax.cli.outputs import check_new_folder
 from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.corpus.datasets.tfds import PREFIX
+from codedsi_jax.storage import access
+from codedsi_jax.training.places import files_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +23,10 @@ def run(options: argparse.Namespace) -> None:
     from codedsi_jax.corpus.datasets import builders  # TFDS is an extra, and slow to import.
 
     make = builders.CodeSearchNet if options.codesearchnet else builders.CodedsiCorpus
-    with contextlib.redirect_stdout(sys.stderr):
+    with (
+        contextlib.redirect_stdout(sys.stderr),
+        access.no_more_readable(options.out, files_of(options.source)),
+    ):
         sizes = builders.prepare(make, options.source, options.out)
     for split, size in sizes.items():
         source = one_line(f"{PREFIX}{options.out}@{split}")

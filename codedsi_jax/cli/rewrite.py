@@ -13,6 +13,8 @@ from codedsi_jax.errors import InputError
 from codedsi_jax.generation.reco import Writer
 from codedsi_jax.parallel import hosts
 from codedsi_jax.settings.load import config_for
+from codedsi_jax.storage import access
+from codedsi_jax.training.places import files_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,4 +41,6 @@ def run(options: argparse.Namespace) -> None:
     documents = writer.rewritten(documents)
     if options.exemplars:
         documents = writer.with_training_exemplars(documents)
-    hosts.once(lambda: storage.write(out, "".join(as_line(as_row(each)) for each in documents).encode()))
+    rows = "".join(as_line(as_row(each)) for each in documents)
+    with access.no_more_readable(Path(out), files_of(options.source)):
+        hosts.once(lambda: storage.write(out, rows.encode()))

@@ -25,5 +25,5 @@ def run(options: argparse.Namespace) -> None:
 
     workdir = place(options.workdir)
     snapshot_of = place(options.snapshot_of) if options.snapshot_of else None
-    report = train_from_config(config, workdir, open_ranker, snapshot_of)
+    report = train_from_config(config, workdir, open_ranker, snapshot_of, options.overrides)
     print(json.dumps({"model": str(workdir / MODEL)} | report))

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import json
 import logging
+from collections.abc import Collection
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -68,7 +69,11 @@ _ESTIMATOR_SETTINGS = {
 
 
 def train_from_config(
-    config: ConfigDict, workdir: Place, open_ranker: OpenRanker, snapshot_of: Place | None = None
+    config: ConfigDict,
+    workdir: Place,
+    open_ranker: OpenRanker,
+    snapshot_of: Place | None = None,
+    named: Collection[str] = (),
 ) -> dict[str, Any]:
     """`train_encoder` for a user's own config, which may be meant for another command."""
     if config.method not in ("dense", "hybrid"):
@@ -76,7 +81,7 @@ def train_from_config(
         raise InputError(
             f"this config is for the method {config.method}; give it to `codedsi {command}` instead"
         )
-    warn_of_ignored(config, only(config, training_reads(config)), "training a dual encoder")
+    warn_of_ignored(config, only(config, training_reads(config)), "training a dual encoder", named)
     return train_encoder(config, workdir, open_ranker=open_ranker, snapshot_of=snapshot_of)
 
 

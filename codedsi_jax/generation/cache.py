@@ -63,6 +63,7 @@ class CachedGenerator:
     def _opened(self) -> Iterator[sqlite3.Connection]:
         """Each row is committed as it is written."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.touch(0o600)  # Replies quote the user's code.
         name = self._path if hosts.is_leader() else ":memory:"
         try:
             with contextlib.closing(sqlite3.connect(name, timeout=60, isolation_level=None)) as database:

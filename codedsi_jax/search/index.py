@@ -51,7 +51,7 @@ class Index:
         self._documents = StoredDocuments(data)
         self._seen = set() if is_for_one_query else read_seen(data)
         self._sources = Sources.load(data)
-        self._root = (folder.resolve() / self._sources.root).resolve() if self._sources else None
+        self._root = self._sources.readable_root(folder) if self._sources else None
 
         whole_config = stored_config(manifest.values, changes)
         warn_of_ignored_changes(changes, whole_config)

@@ -5,27 +5,13 @@ from typing import Any
 SMOLLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 # A warm start with lexical planning. It takes no gradient step.
-_TREE = {
-    "method": "tree",
-    "bm25.k1": 2.0,
-    "bm25.b": 0.85,
-    "train.batch_size": 256,
-    "train.head_learning_rate": 2e-3,
-    "train.validations": 5,
-}
+_TREE = {"method": "tree", "bm25.k1": 2.0, "bm25.b": 0.85}
 
 # The real queries are learnt from, and not indexed.
 _TRAINED = _TREE | {"dsi.fit_queries": True, "dsi.index_queries": False}
 
-# The same, with a larger encoder. Its other settings have no effect; programs may still read them.
-_THOROUGH = _TRAINED | {
-    "model": "sentence-transformers/all-mpnet-base-v2",
-    "pseudo.count": 5,
-    "dsi.encoder_epochs": 3.0,
-    "train.epochs": 3.0,
-    "contrastive.similarity": "cosine",
-    "contrastive.temperature": 0.05,
-}
+# The same, with a larger encoder.
+_THOROUGH = _TRAINED | {"model": "sentence-transformers/all-mpnet-base-v2"}
 
 # For one GPU: of the openly licensed encoders, the one whose published figures on typed queries are best.
 _LARGE = _TREE | {

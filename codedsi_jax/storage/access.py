@@ -1,5 +1,6 @@
 """Keeps what we write inside its own folder, and no more readable than what it was made from."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Container, Iterable, Iterator
@@ -68,6 +69,20 @@ def _readers(path: str, group: int) -> int:
     if group_reads and status.st_gid == group:
         return _OWNER | _GROUP
     return _OWNER
+
+
+@contextlib.contextmanager
+def no_more_readable(out: Path, sources: Iterable[Path]) -> Iterator[None]:
+    """For a command's output. It is closed from its first byte, and so is an old one that it replaces."""
+    bits = permitted(sources, out)
+    restrict(tree(out.resolve()), bits)
+    before = os.umask(ANYONE & ~_OWNER)
+    os.umask(before | (ANYONE & ~bits))
+    try:
+        yield
+    finally:
+        os.umask(before)
+    restrict(tree(out.resolve()), bits)  # Some libraries set a mode of their own.
 
 
 def restrict(paths: Iterable[Path], bits: int) -> None:

@@ -1,8 +1,8 @@
-"""Freezes what a release stores and offers. Run it once for each format version, with that release installed.
+"""Freezes what a release stores. Run it once for each format version, with that release installed.
 
 python tests/frozen/freeze.py version1
 
-It writes `version1.tar.xz` and `version1.json` beside itself. A frozen file is never made again.
+It writes `version1.tar.xz` beside itself. A frozen file is never made again.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ from helpers import (  # noqa: E402
     write_queries,
     write_rows,
 )
-from released import all_losses, interface, rankings  # noqa: E402
+from released import all_losses, rankings  # noqa: E402
 
 from benchmarks.common import random_models  # noqa: E402
 from codedsi_jax import Document, open_index  # noqa: E402
@@ -146,4 +146,3 @@ if __name__ == "__main__":
         forget_place(folder)
         with tarfile.open(HERE / f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
             archive.add(".", filter=portable)
-    (HERE / f"{sys.argv[1]}.json").write_text(json.dumps(interface(), indent=1) + "\n")
