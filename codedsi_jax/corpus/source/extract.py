@@ -55,7 +55,7 @@ def extract_file(listing: Listing, name: str) -> list[Document]:
         log.warning("%s: skipped: %s", path, reason)
         listing.skipped[reason].append(name)
         return []
-    if content.encoding not in ("ascii", "utf_8"):
+    if content.encoding not in ("ascii", "utf-8", "utf-8-sig"):
         log.warning("%s: not UTF-8, read as %s", path, content.encoding)
     file = masked(unmasked, path)
     if file != unmasked:

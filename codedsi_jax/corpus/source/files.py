@@ -2,13 +2,14 @@
 
 import collections
 import dataclasses
+import io
 import logging
 import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+import chardet
 import pathspec
 
 from codedsi_jax.corpus.source.checkouts import Checkouts
@@ -27,8 +28,6 @@ _START_BYTES = 2**13
 _BINARY = "binary"
 _SECRET = "may hold secrets"
 _OURS = "written by codedsi"
-# Given the rare code pages too, the library takes short files in Windows-1252 for them.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "cp949", "gb18030", "big5"]
 _LOCK_FILE = re.compile(r".*[.-]lock(\.json|\.yaml)?|go\.sum")
 _PICTURE = re.compile(r".*\.(svg|eps|pdf)")
 _HISTORY_FOLDERS = (".hg", ".svn", ".bzr", ".jj", ".sl", ".pijul", "_darcs", "CVS", ".ipynb_checkpoints")
@@ -88,10 +87,10 @@ class Listing:
 
 def decoded(content: bytes) -> Text | None:
     """With Unix line ends. None if it is binary."""
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match):
+    encoding = chardet.detect(content, max_bytes=MAX_FILE_BYTES, compat_names=False)["encoding"]
+    if encoding is None:
         return None
-    return Text(str(match).replace("\r\n", "\n").replace("\r", "\n"), match.encoding)
+    return Text(io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read(), encoding)
 
 
 def is_code(path: Path) -> bool:
