@@ -10,8 +10,8 @@ from benchmarks.common import faults
 from benchmarks.common.corpora import write_corpus
 from benchmarks.common.faults import Job
 from codedsi_jax import Document, InputError, storage
-from codedsi_jax.corpus.digests import file_digest
 from codedsi_jax.index.manifest import MANIFEST, read_manifest
+from codedsi_jax.storage.digests import file_digest
 
 TINY = {"vocab_size": 300, "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
 WORDS = ("parse", "write", "sort", "merge", "split", "join")

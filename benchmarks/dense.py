@@ -15,10 +15,9 @@ from codedsi_jax import Document, load_config
 from codedsi_jax.contrastive.estimators import bm25_estimator
 from codedsi_jax.contrastive.objective import Objective
 from codedsi_jax.contrastive.task import PairTask
-from codedsi_jax.models.configured import configured_embedder
-from codedsi_jax.models.embedder import load_embedder
+from codedsi_jax.encoding.embedder import configured_embedder, load_embedder
 from codedsi_jax.parallel.mesh import make_mesh
-from codedsi_jax.settings.schema import MINILM
+from codedsi_jax.settings.common import MINILM
 from codedsi_jax.training.trainer import Trainer
 
 BATCH = 64

@@ -17,7 +17,7 @@ from benchmarks.common.corpora import standard_library
 from benchmarks.common.random_models import SMOLLM_135M, write_encoder
 from benchmarks.common.results import Results
 from codedsi_jax import load_config
-from codedsi_jax.models.embedder import load_embedder
+from codedsi_jax.encoding.embedder import load_embedder
 from codedsi_jax.parallel import chips
 from codedsi_jax.plan.workloads import workloads
 

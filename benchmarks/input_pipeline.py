@@ -16,7 +16,7 @@ from benchmarks.common import measure  # noqa: F401  # isort: skip  Sets the pro
 import numpy as np
 
 from codedsi_jax import load_config, read_corpus
-from codedsi_jax.contrastive.train import train_encoder
+from codedsi_jax.api.encoders import train_encoder
 from codedsi_jax.corpus.datasets import builders
 from codedsi_jax.corpus.records import as_row
 from codedsi_jax.training.trainer import Trainer

@@ -12,8 +12,8 @@ import numpy as np
 
 from benchmarks.common.corpora import standard_library
 from codedsi_jax import load_config
-from codedsi_jax.generation.dialect import Dialect
-from codedsi_jax.generation.gift.task import CompletionTask, Example
+from codedsi_jax.generation.gift.tune import CompletionTask, Example
+from codedsi_jax.generation.local import Dialect
 from codedsi_jax.models.llama.checkpoint import load_llama
 from codedsi_jax.models.llama.sampling import Job, Sampler
 from codedsi_jax.parallel.mesh import make_mesh

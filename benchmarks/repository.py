@@ -18,9 +18,9 @@ from benchmarks.scale import PACKAGES
 from codedsi_jax import build_index
 from codedsi_jax.corpus.source.extract import extract_file
 from codedsi_jax.corpus.source.files import list_files
+from codedsi_jax.encoding.embedder import Embedder
+from codedsi_jax.encoding.tokenizer import Tokens
 from codedsi_jax.index.opening import has_only_words
-from codedsi_jax.models.embedder import Embedder
-from codedsi_jax.models.tokenizer import Tokens
 
 QUERY = "retry a request with backoff"
 ROUNDS = 7

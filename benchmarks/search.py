@@ -9,13 +9,12 @@ import numpy as np
 from benchmarks.common import measure
 from benchmarks.common.corpora import standard_library
 from codedsi_jax import load_config
-from codedsi_jax.decoding.trie import build_trie
+from codedsi_jax.decoding.trie import trie_of_rows
+from codedsi_jax.encoding.tokenizer import Tokenizer
 from codedsi_jax.methods.codedsi.docids import Symbols
-from codedsi_jax.methods.codedsi.index.retriever import DocidRetriever
-from codedsi_jax.methods.codedsi.index.stored import Stored
+from codedsi_jax.methods.codedsi.index.retriever import DocidRetriever, Stored
 from codedsi_jax.methods.codedsi.model import RETRIEVAL_PREFIX, DocidT5
 from codedsi_jax.models.t5.checkpoint import load_t5
-from codedsi_jax.models.tokenizer import Tokenizer
 
 BEAMS = 10
 Search = Callable[[list[str]], object]
@@ -30,7 +29,7 @@ def ours(folder: Path, dtype: str, documents: int) -> Search:
     t5 = load_t5(folder, dtype)
     tokenizer = Tokenizer.load(folder, t5.config.vocabulary)
     symbols = Symbols(docids(documents), tokenizer, "symbols", t5.config.end_token)
-    trie = build_trie(symbols.numbered())
+    trie = trie_of_rows(symbols.numbered())
     size = trie.first_child.nbytes + trie.symbol.nbytes + trie.document.nbytes
     print(f"  trie of {documents} docids: {size / documents:.1f} bytes a document")
     model = DocidT5.from_t5(t5, symbols.tokens)

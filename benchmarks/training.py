@@ -12,13 +12,12 @@ import numpy as np
 from benchmarks.common.corpora import standard_library
 from codedsi_jax import load_config
 from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.decoding.trie import END, build_trie
+from codedsi_jax.decoding.trie import END, trie_of_rows
+from codedsi_jax.encoding.tokenizer import Tokenizer
 from codedsi_jax.methods.codedsi.docids import Symbols, naive_docids
-from codedsi_jax.methods.codedsi.index.examples import Examples, examples
-from codedsi_jax.methods.codedsi.index.task import DocidTask
+from codedsi_jax.methods.codedsi.index.task import DocidTask, Examples, examples
 from codedsi_jax.methods.codedsi.model import DocidT5
 from codedsi_jax.models.t5.checkpoint import load_t5
-from codedsi_jax.models.tokenizer import Tokenizer
 from codedsi_jax.parallel.mesh import make_mesh
 from codedsi_jax.training.flops import peak_flops
 from codedsi_jax.training.trainer import Trainer
@@ -65,7 +64,7 @@ def both(folder: Path, corpus: Corpus, size: int, dtype: str) -> tuple[Trainer, 
     symbols = Symbols(naive_docids(corpus.positions), tokenizer, "symbols", t5.config.end_token)
     symbol_NxT = symbols.numbered()
     parts = examples(corpus, tokenizer, config)
-    task = DocidTask(*parts, build_trie(symbol_NxT), config, 1)
+    task = DocidTask(*parts, trie_of_rows(symbol_NxT), config, 1)
     trainer = Trainer(DocidT5.from_t5(t5, symbols.tokens), task, config, make_mesh(config, jax.devices()[:1]))
     is_padding_NxT = np.cumsum(symbol_NxT == END, axis=1) > 1
     label_NxT = np.where(is_padding_NxT, -100, np.array(symbols.tokens)[symbol_NxT])

@@ -7,11 +7,12 @@ from benchmarks.common import measure  # isort: skip  Sets the process up before
 import numpy as np
 
 from codedsi_jax import load_config
-from codedsi_jax.methods.lexical.method import bm25
-from codedsi_jax.methods.lexical.postings import Postings
-from codedsi_jax.methods.tree.retriever import TreeSearch
-from codedsi_jax.methods.tree.tree import Tree, unit
-from codedsi_jax.models.top_k import Vectors
+from codedsi_jax.encoding.pooling import unit
+from codedsi_jax.encoding.top_k import Vectors
+from codedsi_jax.lexical.postings import Postings
+from codedsi_jax.methods.lexical import bm25
+from codedsi_jax.prefix_tree.search import TreeSearch
+from codedsi_jax.prefix_tree.tree import Tree
 
 WIDTH = 384
 QUERIES = 16

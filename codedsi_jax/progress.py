@@ -5,9 +5,6 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
 log = logging.getLogger(__name__)
 
 Advance = Callable[[int, str], None]
@@ -21,6 +18,9 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Advance]:
 
     Shows nothing unless the package's logger is at level INFO.
     """
+    from rich.console import Console  # Slow to import.
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
     console = Console(stderr=True)
     columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True))
     note_column = TextColumn("{task.description}", markup=False)

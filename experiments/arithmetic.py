@@ -17,7 +17,7 @@ from codedsi_jax import Document, build_index, evaluate
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.models.weights.files import model_folder
 from codedsi_jax.parallel.chips import Chip
-from codedsi_jax.settings.schema import MINILM
+from codedsi_jax.settings.common import MINILM
 
 STEPS = 50
 CHIP_OF = "codedsi_jax.parallel.chips.chip_of"

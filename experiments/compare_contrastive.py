@@ -18,14 +18,15 @@ import scipy.stats
 from benchmarks.common.corpora import TEST_PACKAGES, hold_out, package, sample, write_corpus
 from benchmarks.common.results import Results
 from codedsi_jax import build_index, load_config
+from codedsi_jax.api.encoders import train_encoder
 from codedsi_jax.cli.options import split_overrides
 from codedsi_jax.contrastive.pairs import load_pairs
-from codedsi_jax.contrastive.train import MODEL, train_encoder
-from codedsi_jax.corpus.digests import json_digest
+from codedsi_jax.encoding.embedder import configured_embedder
 from codedsi_jax.index.rankers import open_ranker
-from codedsi_jax.models.configured import configured_embedder
-from codedsi_jax.settings.schema import MINILM
+from codedsi_jax.settings.common import MINILM
 from codedsi_jax.significance import holm
+from codedsi_jax.storage.digests import json_digest
+from codedsi_jax.training.workdir import MODEL
 
 SEEDS = (1, 2, 3, 4, 5)
 TEST_QUERIES = 600

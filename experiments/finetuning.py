@@ -5,9 +5,9 @@ import argparse
 from benchmarks.common import measure  # isort: skip  Sets the process up before JAX is imported.
 from benchmarks.common.corpora import TEST_PACKAGES, package, sample, write_corpus
 from codedsi_jax import load_config
+from codedsi_jax.api.encoders import train_encoder
 from codedsi_jax.contrastive.pairs import load_pairs
-from codedsi_jax.contrastive.train import train_encoder
-from codedsi_jax.models.configured import configured_embedder
+from codedsi_jax.encoding.embedder import configured_embedder
 
 SETTINGS = {
     "train": {"epochs": 1, "batch_size": 32, "learning_rate": 1e-4, "validations": 1, "dtype": "float32"},

@@ -24,8 +24,8 @@ from codedsi_jax.cli.options import split_overrides
 from codedsi_jax.evaluation.scoring import Scores, score_index
 from codedsi_jax.evaluation.tables import Table
 from codedsi_jax.generation import cssim
+from codedsi_jax.generation.cssim import style_of
 from codedsi_jax.generation.reco import Writer
-from codedsi_jax.generation.style import style_of
 from codedsi_jax.significance import paired_p_value
 
 BM25 = {
@@ -44,7 +44,8 @@ def without(items: list, **fields: object) -> list:
 
 
 def fine_tuned(pairs: list[Document], config: ConfigDict, workdir: Path) -> ConfigDict:
-    from codedsi_jax.contrastive.train import MODEL, train_encoder
+    from codedsi_jax.api.encoders import train_encoder
+    from codedsi_jax.training.workdir import MODEL
 
     corpus = write_corpus(workdir.with_suffix(".jsonl"), pairs)
     train_encoder(load_config(config, {"data.train": corpus}), workdir)

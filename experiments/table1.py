@@ -20,7 +20,7 @@ from codedsi_jax import Document, Index, build_index, evaluate, load_config, ope
 from codedsi_jax.cli.options import split_overrides
 from codedsi_jax.corpus.seen import query_key
 from codedsi_jax.evaluation.tables import Table
-from codedsi_jax.settings.values import method_name
+from codedsi_jax.settings.schema import method_name
 
 CONFIGS = Path(__file__).parents[1] / "configs" / "codedsi"
 SIZES = (1000, 10_000, 50_000)
@@ -74,7 +74,8 @@ def cell(row: str, size: int, options: argparse.Namespace) -> dict[str, Any]:
     documents = for_training(pool)
     work.mkdir(parents=True, exist_ok=True)
     if row == "dual_encoder":
-        from codedsi_jax.contrastive.train import MODEL, train_encoder
+        from codedsi_jax.api.encoders import train_encoder
+        from codedsi_jax.training.workdir import MODEL
 
         # Training needs queries to validate on. These few count as seen, and are not asked below.
         train = write_corpus(work / "train.jsonl", documents)

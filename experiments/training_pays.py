@@ -13,7 +13,7 @@ from benchmarks.common.corpora import hold_out, multilingual_pool, package, quer
 from benchmarks.common.trials import Trials, parser
 from codedsi_jax import Document, build_index, evaluate, open_index
 from codedsi_jax.cli.options import split_overrides
-from codedsi_jax.corpus.digests import json_digest
+from codedsi_jax.storage.digests import json_digest
 
 PACKAGES = ("textual==0.89.1", "django==5.1.4")
 DEPTH = 10

@@ -6,7 +6,7 @@ import tempfile
 from benchmarks.common.corpora import hold_out, queries_of, standard_library
 from codedsi_jax import build_index, evaluate
 from codedsi_jax.cli.hits import show
-from codedsi_jax.cli.process import restart_with_huge_pages, set_up_process
+from codedsi_jax.cli.main import restart_with_huge_pages, set_up_process
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ import pytest
 from codedsi_jax import Document
 from codedsi_jax.cli.main import main
 from codedsi_jax.corpus.records import as_row
-from codedsi_jax.settings.values import flatten
+from codedsi_jax.settings.schema import flatten
 
 _VERBS, _NOUNS = ("parse", "write", "sort", "merge"), ("json", "date", "table", "graph", "matrix", "socket")
 DOCUMENTS = [

@@ -25,7 +25,7 @@ from codedsi_jax.parallel.chips import CPU, GPU, TPU
 from codedsi_jax.parallel.mesh import make_mesh
 from codedsi_jax.plan.workloads import workloads
 from codedsi_jax.training.flops import product_flops
-from codedsi_jax.training.rounding import dithered
+from codedsi_jax.training.optimizer import dithered
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +118,7 @@ def test_the_tpus_kernel_equals_plain_attention(monkeypatch, use):
 def test_a_long_row_in_blocks_equals_the_whole(cudnn, monkeypatch, chip, use):
     expected = attended(CPU, 50, **USES[use])
     monkeypatch.setattr("codedsi_jax.models.attention._LONGEST_WHOLE_ROW", 16)
-    monkeypatch.setattr("codedsi_jax.models.blocks._BLOCK", 16)
+    monkeypatch.setattr("codedsi_jax.models.attention._BLOCK", 16)
     for found, wanted in zip(attended(chip, 50, **USES[use]), expected, strict=True):
         assert_close(found, wanted, 0.02 if chip is GPU else 1e-5)
     assert bool(cudnn) == (chip is GPU)

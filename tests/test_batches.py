@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codedsi_jax.models.batches import by_length, map_batches
-from codedsi_jax.models.packing import TEXTS_PER_ROW, by_width, packed, write_rows
-from codedsi_jax.models.tokenizer import Tokens
+from codedsi_jax.encoding.batches import by_length, map_batches
+from codedsi_jax.encoding.packing import TEXTS_PER_ROW, by_width, packed, write_rows
+from codedsi_jax.encoding.tokenizer import Tokens
 
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=60), st.sampled_from([1, 512]))

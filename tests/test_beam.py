@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codedsi_jax.decoding.beam import beam_search
-from codedsi_jax.decoding.trie import END, NO_DOCUMENT, ROOT, build_trie
+from codedsi_jax.decoding.trie import END, NO_DOCUMENT, ROOT, trie_of_rows
 from codedsi_jax.methods.codedsi.model import DocidT5
 from codedsi_jax.methods.codedsi.search import search
 from codedsi_jax.models.state import jit_method
@@ -20,7 +20,7 @@ CONFIG = T5Config(50, 16, 2, 8, 32, 1, 2, "relu", False, 32, 128, 1e-6, True, Tr
 
 
 def trie_of(docids):
-    return build_trie(np.array([[*docid, *[END] * (8 - len(docid))] for docid in docids]))
+    return trie_of_rows(np.array([[*docid, *[END] * (8 - len(docid))] for docid in docids]))
 
 
 @functools.partial(jax.jit, static_argnums=2)

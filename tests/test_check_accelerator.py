@@ -25,10 +25,10 @@ def test_it_runs_small_with_no_parser_and_writes_its_table(tmp_path):
 def test_a_wrong_mask_fails_the_check_of_results(tmp_path, monkeypatch):
     list(inputs.write(tmp_path))
     assert {row.verdict for row in results.check(tmp_path)} == {"passed"}
-    plain = attention.plain_attention
+    plain = attention.unfused_attention
 
     def unmasked_in_bfloat16(bias, *rest):
         return lambda query, *others: plain(bias * (query.dtype == jnp.float32), *rest)(query, *others)
 
-    monkeypatch.setattr(attention, "plain_attention", unmasked_in_bfloat16)
+    monkeypatch.setattr(attention, "unfused_attention", unmasked_in_bfloat16)
     assert "FAILED" in {row.verdict for row in results.check(tmp_path)}

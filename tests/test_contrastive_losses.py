@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from codedsi_jax.contrastive.estimators import PUBLISHED, bm25_similarity
 from codedsi_jax.contrastive.losses import info_nce, multi_view_info_nce, smallest_batch, soft_weights
 from codedsi_jax.corpus.validation import Validation
-from codedsi_jax.models.encoder import normalize
+from codedsi_jax.encoding.embedder import normalize
 
 Q = np.array([[1, 0], [0, 1], [1, 1], [-1, 0.5], [0.5, -1]])
 C = np.array([[0.9, 0.1], [0.2, 0.8], [0.5, 0.5], [-0.6, 0.2], [0.3, -0.7]])

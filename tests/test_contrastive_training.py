@@ -14,8 +14,8 @@ from codedsi_jax.contrastive.losses import info_nce
 from codedsi_jax.contrastive.pairs import HeldOut, load_pairs
 from codedsi_jax.contrastive.task import PairTask
 from codedsi_jax.corpus.records import as_row
-from codedsi_jax.models.embedder import load_embedder
-from codedsi_jax.models.export import export_embedder
+from codedsi_jax.encoding.embedder import load_embedder
+from codedsi_jax.encoding.export import export_embedder
 from codedsi_jax.models.state import named_arrays
 from codedsi_jax.parallel.mesh import by_rows, make_mesh
 from codedsi_jax.training.loop import train

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codedsi_jax import InputError, cssim
-from codedsi_jax.generation.cssim import Idf, compare, name_distance, tree_distance
-from codedsi_jax.generation.style import Style, Tree, style_of
+from codedsi_jax.generation.cssim import Idf, Style, Tree, compare, name_distance, style_of, tree_distance
 
 SORT = "def sort_matrix(M):\n    result = sorted(M, key=sum)\n    return result"
 

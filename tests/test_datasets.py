@@ -7,7 +7,7 @@ import pytest
 from helpers import shared_data, tree
 
 from codedsi_jax import Document, InputError, build_index, evaluate, load_config, read_corpus, read_queries
-from codedsi_jax.corpus.queries import queries_of
+from codedsi_jax.corpus.reading import queries_of
 
 
 def lines(*rows):

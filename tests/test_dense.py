@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from benchmarks.common.corpora import hold_out
 from codedsi_jax import Document, InputError, build_index, open_index
-from codedsi_jax.models.embedder import load_embedder
-from codedsi_jax.models.top_k import Vectors, sharded_top_k, vector_mesh
+from codedsi_jax.encoding.embedder import load_embedder
+from codedsi_jax.encoding.top_k import Vectors, sharded_top_k, vector_mesh
 
 QUERIES = [document.docstring for document in DOCUMENTS[:13]]
 

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codedsi_jax.decoding.trie import END, NO_DOCUMENT, ROOT, Trie, build_trie
-from codedsi_jax.methods.codedsi.docids import Symbols, clustered_docids, naive_docids, spell
-from codedsi_jax.models.tokenizer import Tokenizer
+from codedsi_jax.decoding.clustering import clustered_docids
+from codedsi_jax.decoding.trie import END, NO_DOCUMENT, ROOT, Trie, trie_of_rows
+from codedsi_jax.encoding.tokenizer import Tokenizer
+from codedsi_jax.methods.codedsi.docids import Symbols, naive_docids, spell
 
 
 def test_spellings():
@@ -53,7 +54,7 @@ def test_no_clustered_docid_is_a_prefix_of_another(points, branches, group_size)
 )
 def test_trie_paths_spell_the_shortest_distinct_prefixes(docids):
     rows = np.array([[*docid, *[END] * (6 - len(docid))] for docid in docids])
-    trie = build_trie(rows)
+    trie = trie_of_rows(rows)
     assert sorted(trie.document[trie.document != NO_DOCUMENT]) == list(range(len(rows)))
     for number, path in enumerate(trie.paths()):
         path = path[path != ROOT]
@@ -64,11 +65,11 @@ def test_trie_paths_spell_the_shortest_distinct_prefixes(docids):
 
 def test_equal_docids_are_refused():
     with pytest.raises(ValueError, match="same docid"):
-        build_trie(np.array([[1, END], [2, END], [1, END]]))
+        trie_of_rows(np.array([[1, END], [2, END], [1, END]]))
 
 
 def test_a_million_docids_take_under_50_bytes_each(tmp_path):
     numbers = np.random.default_rng(0).choice(10**8, 10**6, replace=False)
-    build_trie(1 + numbers[:, None] // 10 ** np.arange(8) % 10).save(tmp_path / "trie")
+    trie_of_rows(1 + numbers[:, None] // 10 ** np.arange(8) % 10).save(tmp_path / "trie")
     assert (tmp_path / "trie").stat().st_size < 50 * 10**6
     assert np.count_nonzero(Trie.load(tmp_path / "trie").document != NO_DOCUMENT) == 10**6

@@ -13,11 +13,10 @@ from sentence_transformers.sentence_transformer import modules
 
 from benchmarks.common.random_models import write_codebert
 from codedsi_jax import InputError, build_index, load_config
-from codedsi_jax.models.configured import embedder_to_train
-from codedsi_jax.models.embedder import load_embedder
-from codedsi_jax.models.encoder import normalize
-from codedsi_jax.models.export import export_embedder
-from codedsi_jax.models.plain_embedder import PlainEmbedder
+from codedsi_jax.contrastive.train import embedder_to_train
+from codedsi_jax.encoding.embedder import load_embedder, normalize
+from codedsi_jax.encoding.export import export_embedder
+from codedsi_jax.one_query.embedder import NumpyEmbedder
 
 INPUTS = [TEXTS[0], " Sort the Table\n", "value = clean(value)\n" * 80]
 
@@ -111,7 +110,7 @@ def test_static_embeddings(codebert, tmp_path):
     embedder = load_embedder(str(tmp_path / "saved"))
     check_folder(embedder, tmp_path / "saved")
     check_export(embedder, tmp_path / "exported")
-    assert_close(PlainEmbedder(tmp_path / "exported").embed(INPUTS, "code"), embedder.embed(INPUTS, "code"))
+    assert_close(NumpyEmbedder(tmp_path / "exported").embed(INPUTS, "code"), embedder.embed(INPUTS, "code"))
     index = build_index(
         DOCUMENTS[:6], tmp_path / "i", method="dense", overrides={"model": tmp_path / "saved"}
     )

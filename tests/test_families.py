@@ -12,9 +12,8 @@ from flax import nnx
 from helpers import DOCUMENTS, assert_close, flags, ids, losses, use_devices
 
 from codedsi_jax import InputError, Setting, build_index, load_config, open_index, register_encoder
-from codedsi_jax.models.configured import configured_embedder
-from codedsi_jax.models.embedder import load_embedder
-from codedsi_jax.models.export import export_embedder
+from codedsi_jax.encoding.embedder import configured_embedder, load_embedder
+from codedsi_jax.encoding.export import export_embedder
 from codedsi_jax.models.families import family_of
 from codedsi_jax.parallel import chips
 from codedsi_jax.settings import extensions

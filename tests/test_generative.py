@@ -23,17 +23,14 @@ from codedsi_jax import (
     update_index,
 )
 from codedsi_jax.decoding.trie import ROOT
+from codedsi_jax.encoding.tokenizer import Tokens
 from codedsi_jax.index.manifest import read_manifest
-from codedsi_jax.methods.generative.start import fitted_table
-from codedsi_jax.methods.generative.steps import Steps
-from codedsi_jax.methods.generative.stored import Stored
-from codedsi_jax.methods.generative.task import TeacherTask
-from codedsi_jax.methods.generative.teacher import Lessons, targets
-from codedsi_jax.methods.pseudo.frames import GAP, framed_queries, frames_of, library_descriptions
-from codedsi_jax.methods.pseudo.wording import Wording
-from codedsi_jax.methods.tree.planning import Planner
-from codedsi_jax.methods.tree.tree import Tree, digit_trie
-from codedsi_jax.models.tokenizer import Tokens
+from codedsi_jax.methods.generative.retriever import Stored
+from codedsi_jax.methods.generative.task import Steps, TeacherTask
+from codedsi_jax.methods.generative.teacher import TeacherTargets, fitted_table, targets
+from codedsi_jax.prefix_tree.planning import Planner
+from codedsi_jax.prefix_tree.tree import Tree, digit_trie
+from codedsi_jax.pseudo.wording import GAP, Wording, framed_queries, frames_of, library_descriptions
 
 UNDOCUMENTED = [dataclasses.replace(each, docstring=None) for each in DOCUMENTS]
 QUERIES = [Query(each.id, each.docstring, (each.id,)) for each in DOCUMENTS]
@@ -112,9 +109,11 @@ def test_the_packed_loss_is_that_of_the_searchs_scores(learnt):
     docids = [(*docid, "")[:length] for docid, length in zip(dsi.docids.values(), lengths, strict=True)]
     texts = [each.docstring for each in DOCUMENTS[:4]]
     document_QxK = np.array([[3, 20], [4, 5], [11, 0], [23, 9]])
-    lessons = Lessons(document_QxK, np.tile(np.float32([0.75, 0.25]), (4, 1)), np.zeros((4, 32), np.float32))
+    targets = TeacherTargets(
+        document_QxK, np.tile(np.float32([0.75, 0.25]), (4, 1)), np.zeros((4, 32), np.float32)
+    )
     config = load_config("generative", {"train.batch_size": 4, "teacher.vector_weight": 0})
-    task = TeacherTask(stored.encode(texts, 64), lessons, 0, stored.tree.trie, config, 1)
+    task = TeacherTask(stored.encode(texts, 64), targets, 0, stored.tree.trie, config, 1)
 
     def children(text, docid, depth):
         """Their logits. A docid that has ended offers itself."""
@@ -221,8 +220,8 @@ def lessons_of(settings, tmp_path, monkeypatch):
     class Taught(Exception):
         pass
 
-    def stop(tokens, lessons, real_count, *rest):
-        raise Taught(lessons)
+    def stop(tokens, targets, real_count, *rest):
+        raise Taught(targets)
 
     def build(documents, **own):
         monkeypatch.setattr("codedsi_jax.methods.generative.build.TeacherTask", stop)
@@ -242,12 +241,12 @@ def test_a_run_teaches_the_queries_that_it_has(lessons_of, tmp_path, caplog):
     run.write_text(
         "q0 Q0 sort_json 1 2 t\nq0 Q0 gone 2 1.5 t\nq0 Q0 sort_date 3 0 t\nq9 Q0 sort_date 1 0 t\n"
     )
-    lessons = lessons_of(
+    targets = lessons_of(
         UNDOCUMENTED, **{"data.queries": queries, "teacher": {"source": run, "sharpness": 1}}
     )
-    assert lessons.document_QxK[0, :2].tolist() == [NUMBERS["sort_json"], NUMBERS["sort_date"]]
-    np.testing.assert_allclose(lessons.share_QxK[0, :2], 0.4 * np.exp(log_softmax([2, 0])), rtol=1e-5)
-    assert len(set(lessons.document_QxK[1])) == 24
+    assert targets.document_QxK[0, :2].tolist() == [NUMBERS["sort_json"], NUMBERS["sort_date"]]
+    np.testing.assert_allclose(targets.share_QxK[0, :2], 0.4 * np.exp(log_softmax([2, 0])), rtol=1e-5)
+    assert len(set(targets.document_QxK[1])) == 24
     for warning in (
         "1 of its 2 queries are unknown",
         "1 of its documents are not in",
@@ -258,11 +257,11 @@ def test_a_run_teaches_the_queries_that_it_has(lessons_of, tmp_path, caplog):
 
 def test_any_index_teaches(lessons_of, tmp_path):
     teacher = build_index(DOCUMENTS, tmp_path / "bm25", method="bm25")
-    lessons = lessons_of(DOCUMENTS, teacher={"source": tmp_path / "bm25", "depth": 3})
+    targets = lessons_of(DOCUMENTS, teacher={"source": tmp_path / "bm25", "depth": 3})
     first = next(each for each in DOCUMENTS if NUMBERS[each.id] == 0)
     expected = [NUMBERS[name] for name in ids(teacher.search(first.docstring, 3))]
-    assert lessons.document_QxK[0].tolist() == [*expected, 0]
-    assert lessons.document_QxK.shape[1] == 4
+    assert targets.document_QxK[0].tolist() == [*expected, 0]
+    assert targets.document_QxK.shape[1] == 4
 
 
 def test_a_teacher_of_another_corpus_is_refused_each_time(settings, tmp_path):
@@ -290,11 +289,11 @@ def test_the_teacher_is_fitted_to_the_real_queries_that_do_not_validate(lessons_
         return np.eye(32, dtype=np.float32)
 
     monkeypatch.setattr("codedsi_jax.methods.generative.queries._FEWEST_REAL", 20)
-    monkeypatch.setattr("codedsi_jax.methods.tree.fitting.fitted_map", doubling)
-    monkeypatch.setattr("codedsi_jax.methods.tree.query_map.Ranking.mrr", lambda _, map_DxD: map_DxD[0, 0])
-    lessons = lessons_of(DOCUMENTS)
+    monkeypatch.setattr("codedsi_jax.prefix_tree.fitting.fitted_map", doubling)
+    monkeypatch.setattr("codedsi_jax.prefix_tree.fitting.Ranking.mrr", lambda _, map_DxD: map_DxD[0, 0])
+    targets = lessons_of(DOCUMENTS)
     assert fitted_to == [22]
-    np.testing.assert_allclose(np.linalg.norm(lessons.query_QxE, axis=1), 2, rtol=1e-4)
+    np.testing.assert_allclose(np.linalg.norm(targets.query_QxE, axis=1), 2, rtol=1e-4)
 
 
 @pytest.mark.parametrize("weight", [None, 0.25])

@@ -12,7 +12,7 @@ from fake_server import fake_server
 from codedsi_jax import InputError, load_config
 from codedsi_jax.generation import local, server
 from codedsi_jax.generation.cache import open_generator
-from codedsi_jax.generation.dialect import Dialect
+from codedsi_jax.generation.local import Dialect
 from codedsi_jax.generation.requests import CUT_OFF, TOO_LONG, Generation, Request, Sampling
 
 SAMPLING = Sampling(12, 1.0, 0.9, 0)

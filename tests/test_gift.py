@@ -23,14 +23,13 @@ from hypothesis import strategies as st
 
 from benchmarks.common.random_models import write_llama
 from codedsi_jax import InputError, build_index, load_config
-from codedsi_jax.generation.dialect import Dialect
 from codedsi_jax.generation.gift import chain as chain_module
 from codedsi_jax.generation.gift import samples as stored
 from codedsi_jax.generation.gift.chain import Chain
 from codedsi_jax.generation.gift.problems import Problem
-from codedsi_jax.generation.gift.selection import chances, training_pairs, uniformly
-from codedsi_jax.generation.gift.task import CompletionTask
-from codedsi_jax.generation.gift.tune import fine_tune
+from codedsi_jax.generation.gift.samples import chances, training_pairs, uniformly
+from codedsi_jax.generation.gift.tune import CompletionTask, fine_tune
+from codedsi_jax.generation.local import Dialect
 from codedsi_jax.generation.requests import TOO_LONG, Generation
 from codedsi_jax.training.optimizer import make_optimizer
 

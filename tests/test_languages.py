@@ -7,7 +7,7 @@ from helpers import tree
 
 from codedsi_jax import read_corpus
 from codedsi_jax.corpus.records import first_paragraph
-from codedsi_jax.corpus.source.doc_text import comment_text
+from codedsi_jax.corpus.source.syntax import comment_text
 
 SAMPLES = {
     "a.go": """package a

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from benchmarks.common.corpora import hold_out, queries_of, ruby_1k
 from codedsi_jax import Document, build_index, evaluate
-from codedsi_jax.methods.lexical.postings import Postings, bm25_weights
-from codedsi_jax.methods.lexical.words import stems
+from codedsi_jax.lexical.postings import Postings, bm25_weights
+from codedsi_jax.lexical.words import stems
 
 ORACLE = [Document("1", "a b b"), Document("2", "b c"), Document("3", "c c c d")]
 

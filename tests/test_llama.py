@@ -11,13 +11,13 @@ from helpers import DOCUMENTS, TEXTS, TINY_LLAMA, assert_close, hub_model, use_d
 
 from benchmarks.common.random_models import write_llama
 from codedsi_jax import InputError, load_config
-from codedsi_jax.generation.dialect import Dialect
-from codedsi_jax.methods.pseudo.writer import generate_queries
+from codedsi_jax.generation.local import Dialect
 from codedsi_jax.models.llama import sampling as llama_sampling
 from codedsi_jax.models.llama.checkpoint import export_llama, llama_config, load_llama
 from codedsi_jax.models.llama.sampling import Job, Sampler, draw
 from codedsi_jax.models.state import jit_method, named_arrays
 from codedsi_jax.parallel.mesh import make_mesh
+from codedsi_jax.pseudo.wording import generate_queries
 
 LLAMA3 = {
     "factor": 8.0,

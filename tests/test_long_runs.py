@@ -9,7 +9,7 @@ import pytest
 from helpers import DOCUMENTS, flags, logged, losses, stopped_at, tree, write_queries
 
 from codedsi_jax import InputError, load_config, open_index
-from codedsi_jax.training import snapshot
+from codedsi_jax.training import workdir as snapshot
 from codedsi_jax.training.optimizer import share_of_peak
 
 TRAIN = {

@@ -13,7 +13,7 @@ from helpers import environment
 
 import codedsi_jax
 from codedsi_jax import load_config
-from codedsi_jax.settings.values import values_of
+from codedsi_jax.settings.schema import values_of
 from codedsi_jax.version import VERSION
 
 ROOT = Path(__file__).parents[1]

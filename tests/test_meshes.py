@@ -11,9 +11,8 @@ import pytest
 from helpers import environment, joining
 
 from codedsi_jax import InputError, load_config
-from codedsi_jax.parallel.layout import arrange
-from codedsi_jax.parallel.mesh import make_mesh
-from codedsi_jax.plan.slices import FAMILIES
+from codedsi_jax.parallel.mesh import arrange, make_mesh
+from codedsi_jax.plan.targets import FAMILIES
 
 KINDS = {"v5e": "TPU v5 lite", "v5p": "TPU v5", "v6e": "TPU v6 lite"}
 SLICES = [(name, shape) for name, family in FAMILIES.items() for shape in family.shapes] + [("v6e", "1x1")]

@@ -17,11 +17,11 @@ from helpers import TEXTS, TINY_BERT, TINY_T5, assert_close, hub_model
 
 from benchmarks.common.random_models import write_codebert, write_codet5
 from codedsi_jax import InputError
+from codedsi_jax.encoding.tokenizer import Tokenizer
 from codedsi_jax.models.bert.checkpoint import load_bert
 from codedsi_jax.models.layers import Dropout, matmul
 from codedsi_jax.models.state import jit_method
 from codedsi_jax.models.t5.checkpoint import load_t5
-from codedsi_jax.models.tokenizer import Tokenizer
 
 INPUTS = ["def area(r): return 3.14 * r * r", "sort a list", "for item in items: print(item, größe)\n" * 14]
 

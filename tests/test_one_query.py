@@ -10,13 +10,14 @@ import transformers
 from helpers import DOCUMENTS, TINY_BERT, assert_close, environment, ids, tree
 
 from codedsi_jax import build_index, open_index
-from codedsi_jax.index import checked, manifest
-from codedsi_jax.methods.plain import PlainRetriever
-from codedsi_jax.models.embedder import load_embedder
-from codedsi_jax.models.export import export_embedder
-from codedsi_jax.models.plain_embedder import PlainEmbedder
-from codedsi_jax.models.tokenizer import Tokenizer
-from codedsi_jax.search.index import open_for_people
+from codedsi_jax.encoding.embedder import load_embedder
+from codedsi_jax.encoding.export import export_embedder
+from codedsi_jax.encoding.tokenizer import Tokenizer
+from codedsi_jax.index import manifest
+from codedsi_jax.index import opening as checked
+from codedsi_jax.one_query.embedder import NumpyEmbedder
+from codedsi_jax.one_query.ranking import PlainRetriever
+from codedsi_jax.search.index import open_for_search
 
 # Enough for a tree of several levels, with ties.
 PLACED = [
@@ -40,7 +41,7 @@ def indexes(tmp_path_factory, codebert):
     ("method", "overrides"), [("tree", {}), ("tree", {"search.beams": 2}), ("dense", {}), ("hybrid", {})]
 )
 def test_numpy_ranks_as_the_jitted_path_does(indexes, method, overrides):
-    plain = open_for_people(str(indexes / method), overrides, is_for_one_query=True)
+    plain = open_for_search(str(indexes / method), overrides, is_for_one_query=True)
     assert isinstance(plain._pipeline._retriever, PlainRetriever)
     jitted = open_index(indexes / method, overrides=overrides)
     for query in QUERIES:
@@ -70,7 +71,7 @@ def test_numpy_encodes_as_the_jitted_path_does(codebert, tmp_path, config, conve
     embedder = load_embedder(str(tmp_path / "model"), **conventions)
     export_embedder(embedder, tmp_path / "exported")
     texts = [QUERIES[0], DOCUMENTS[2].code]
-    assert_close(PlainEmbedder(tmp_path / "exported").embed(texts, "query"), embedder.embed(texts, "query"))
+    assert_close(NumpyEmbedder(tmp_path / "exported").embed(texts, "query"), embedder.embed(texts, "query"))
 
 
 def test_a_search_imports_neither_jax_nor_scipy(indexes):

@@ -6,10 +6,8 @@ import pytest
 from helpers import flags, shell
 
 from codedsi_jax import load_config
-from codedsi_jax.plan.report import plan
-from codedsi_jax.plan.slices import Slice
-from codedsi_jax.plan.targets import named_target
-from codedsi_jax.plan.traffic import kernels
+from codedsi_jax.plan.report import kernels, plan
+from codedsi_jax.plan.targets import Slice, named_target
 from codedsi_jax.plan.workloads import workloads
 
 
@@ -66,7 +64,7 @@ def test_an_unknown_slice_is_refused(cli, topology, cause):
 
 
 def test_the_missing_compiler_is_named(cli, monkeypatch):
-    monkeypatch.setattr("codedsi_jax.plan.slices.importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr("codedsi_jax.plan.targets.importlib.util.find_spec", lambda name: None)
     cli("plan", "--topology=v5e-16").refused("codedsi-jax[tpu]", "--simulate")
 
 
@@ -90,7 +88,7 @@ def test_unknown_gpus_are_refused(cli, topology, cause):
 
 
 def test_the_missing_gpu_compiler_is_named(cli, monkeypatch):
-    monkeypatch.setattr("codedsi_jax.plan.gpus.importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr("codedsi_jax.plan.targets.importlib.util.find_spec", lambda name: None)
     cli("plan", "--topology=h100-8").refused("codedsi-jax[cuda]", "--simulate")
 
 

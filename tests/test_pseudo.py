@@ -9,13 +9,12 @@ from hypothesis import strategies as st
 
 from codedsi_jax import Document, load_config
 from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.methods.codedsi.index.examples import examples
-from codedsi_jax.methods.pseudo.wording import Wording, docstring_within, name_words
-from codedsi_jax.methods.pseudo.writer import generate_queries
+from codedsi_jax.encoding.tokenizer import Tokenizer
+from codedsi_jax.methods.codedsi.index.task import examples
 from codedsi_jax.models.state import jit_method
 from codedsi_jax.models.t5.checkpoint import load_t5
 from codedsi_jax.models.t5.sampling import sample
-from codedsi_jax.models.tokenizer import Tokenizer
+from codedsi_jax.pseudo.wording import Wording, docstring_within, generate_queries, name_words
 
 CODE = """def loadUserFile(self, path):
     # try the cache first

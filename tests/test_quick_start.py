@@ -32,12 +32,12 @@ from hypothesis import strategies as st
 from benchmarks.common.random_models import write_llama
 from codedsi_jax import load_config, open_index
 from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.encoding import token_cache
+from codedsi_jax.encoding.token_cache import Texts, TokenCache, tokenized
+from codedsi_jax.encoding.tokenizer import Tokenizer
 from codedsi_jax.methods.table import method_of
-from codedsi_jax.models import token_cache
 from codedsi_jax.models.llama.checkpoint import export_llama, load_llama
 from codedsi_jax.models.state import named_arrays
-from codedsi_jax.models.token_cache import Texts, TokenCache, tokenized
-from codedsi_jax.models.tokenizer import Tokenizer
 from codedsi_jax.parallel.mesh import deferred, make_mesh, put
 from codedsi_jax.parallel.sharding import shardings
 from codedsi_jax.training.trainer import Trainer
@@ -69,7 +69,7 @@ def test_a_restart_reads_and_tokenizes_nothing_before_its_first_step(cli, comman
         assert cli(*command, tmp_path / "run").status == 130
     with (
         stop_at(2),
-        unittest.mock.patch("codedsi_jax.corpus.documents.read_objects", side_effect=AssertionError),
+        unittest.mock.patch("codedsi_jax.corpus.reading.read_objects", side_effect=AssertionError),
         unittest.mock.patch.object(
             Tokenizer, "pieces", autospec=True, side_effect=Tokenizer.pieces
         ) as pieces,
@@ -146,7 +146,9 @@ parser = argparse.ArgumentParser()
 hosts.add_hosts(parser)
 options, (model, folder, texts) = parser.parse_known_args()
 hosts.join(options, print)
-from codedsi_jax.models import embedder, resume, token_cache
+from codedsi_jax.encoding import embedder
+from codedsi_jax.storage import kept as resume
+from codedsi_jax.encoding import token_cache
 resume._SLICE = token_cache._SLICE = 5
 texts, own, tokenize = json.loads(texts), [], embedder.Embedder.tokenize
 embedder.Embedder.tokenize = lambda self, part, side: tokenize(self, [own.append(t) or t for t in part], side)
@@ -161,7 +163,7 @@ Path(folder, f"{options.host_number}.json").write_text(json.dumps(results))
 
 
 def test_hosts_share_the_tokenizing_and_the_encoding(codebert, tmp_path):
-    from codedsi_jax.models.embedder import load_embedder
+    from codedsi_jax.encoding.embedder import load_embedder
 
     texts = TEXTS[:14]
     command = [sys.executable, "-c", SHARING, codebert, tmp_path, json.dumps(texts), *joining(2)]

@@ -4,7 +4,7 @@ import pytest
 from helpers import hub_model, tree
 
 from codedsi_jax import Query, build_index, evaluate, open_index
-from codedsi_jax.settings.schema import MINILM
+from codedsi_jax.settings.common import MINILM
 
 CREATE = "def create(fields):\n    return db.insert(fields)\n"
 LOAD = "def load(path):\n    with open(path) as file:\n        return Config(parse(file))\n"

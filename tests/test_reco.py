@@ -23,15 +23,15 @@ from codedsi_jax import (
 from codedsi_jax.contrastive.task import PairTask
 from codedsi_jax.corpus.generated import combined
 from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.encoding.embedder import load_embedder
+from codedsi_jax.encoding.tokenizer import Tokenizer
 from codedsi_jax.generation.prompts import first_block, first_sentence
 from codedsi_jax.generation.reco import Writer
 from codedsi_jax.generation.requests import CUT_OFF, TOO_LONG, Generation
-from codedsi_jax.methods.codedsi.index.examples import examples
-from codedsi_jax.methods.lexical.words import SPLITTERS
-from codedsi_jax.methods.pseudo.writer import generate_queries
-from codedsi_jax.models.embedder import load_embedder
+from codedsi_jax.lexical.words import SPLITTERS
+from codedsi_jax.methods.codedsi.index.task import examples
 from codedsi_jax.models.state import jit_method
-from codedsi_jax.models.tokenizer import Tokenizer
+from codedsi_jax.pseudo.wording import generate_queries
 
 LUCENE = {"k1": 0.9, "b": 0.4}
 REWRITTEN = [

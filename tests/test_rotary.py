@@ -15,12 +15,11 @@ from sentence_transformers import SentenceTransformer
 
 from benchmarks.common.random_models import write_encoder
 from codedsi_jax import InputError, build_index, register_encoder
+from codedsi_jax.encoding.embedder import load_embedder
+from codedsi_jax.encoding.export import export_embedder
 from codedsi_jax.models import families
-from codedsi_jax.models.embedder import load_embedder
-from codedsi_jax.models.export import export_embedder
 from codedsi_jax.models.state import named_arrays
-from codedsi_jax.models.weights.fused import fused
-from codedsi_jax.models.weights.names import exported_tensors
+from codedsi_jax.models.weights.names import exported_tensors, fused
 
 SIZE = TINY_BERT | {"num_hidden_layers": 2, "max_position_embeddings": 256}
 GROUPED = {"num_key_value_heads": 2, "head_dim": 16}

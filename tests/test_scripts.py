@@ -19,7 +19,7 @@ import pytest
 from flax import nnx
 from helpers import DOCUMENTS, write_corpus
 
-from codedsi_jax.models.embedder import Embedder, load_embedder
+from codedsi_jax.encoding.embedder import Embedder, load_embedder
 from codedsi_jax.models.state import named_arrays, parameter_name
 from codedsi_jax.parallel import mesh
 

@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 from codedsi_jax import Document, InputError, Query, build_index, load_config, open_index
 from codedsi_jax.settings.declare import checked
-from codedsi_jax.settings.schema import built_in, by_heading
-from codedsi_jax.settings.values import flatten, method_name
-from codedsi_jax.training.places import seen_from
+from codedsi_jax.settings.schema import built_in, by_heading, flatten, method_name
 from codedsi_jax.training.trainer import Trainer
+from codedsi_jax.training.workdir import seen_from
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 NUMBERS = sorted(key for key, setting in built_in().items() if setting.kind in (int, float))

@@ -11,7 +11,8 @@ from flax import nnx
 from helpers import DOCUMENTS, TEXTS, flags, ids, losses, on_hosts, run_cli, use_devices, write_corpus
 
 from codedsi_jax import build_index, load_config, open_index
-from codedsi_jax.models.bert.model import Bert, BertConfig
+from codedsi_jax.models.bert.config import BertConfig
+from codedsi_jax.models.bert.model import Bert
 from codedsi_jax.models.t5.model import T5, T5Config
 from codedsi_jax.parallel.mesh import make_mesh
 from codedsi_jax.plan.workloads import workloads

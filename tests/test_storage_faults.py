@@ -11,10 +11,10 @@ import pytest
 from helpers import DOCUMENTS, flags, tree
 
 from codedsi_jax import InputError, build_index, load_config, open_index, storage
+from codedsi_jax.encoding.token_cache import Texts, TokenCache
+from codedsi_jax.encoding.tokenizer import Tokens
 from codedsi_jax.index import opening
 from codedsi_jax.index.sources import Sources
-from codedsi_jax.models.token_cache import Texts, TokenCache
-from codedsi_jax.models.tokenizer import Tokens
 from codedsi_jax.training import workdir
 
 

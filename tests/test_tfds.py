@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from codedsi_jax import Document, load_config, read_corpus, read_queries
 from codedsi_jax.contrastive.pairs import load_pairs
-from codedsi_jax.corpus import shelf
+from codedsi_jax.corpus import lines as shelf
 from codedsi_jax.corpus.datasets.tfds import import_tfds
-from codedsi_jax.corpus.digests import first_equals
-from codedsi_jax.corpus.records import shelve
+from codedsi_jax.corpus.records import spool
+from codedsi_jax.storage.digests import first_equals
 
 
 def test_a_corpus_comes_back_whole_and_in_order(cli, tmp_path):
@@ -105,8 +105,8 @@ def test_pairs_stay_on_disk(tmp_path, monkeypatch):
 @given(st.lists(st.text(), max_size=8), st.slices(8))
 def test_a_shelf_acts_as_a_list(texts, part):
     documents = [Document(text, text) for text in texts]
-    assert list(shelve(documents)[part]) == documents[part]
-    assert list(shelve(documents).map(lambda each: each.code).take(np.argsort(texts))) == [
+    assert list(spool(documents)[part]) == documents[part]
+    assert list(spool(documents).map(lambda each: each.code).take(np.argsort(texts))) == [
         texts[n] for n in np.argsort(texts)
     ]
 

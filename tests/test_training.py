@@ -12,21 +12,19 @@ from hypothesis import strategies as st
 
 from codedsi_jax import InputError, TrainingError, load_config
 from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.decoding.trie import build_trie
+from codedsi_jax.decoding.trie import trie_of_rows
+from codedsi_jax.encoding.packing import Layout, LengthBuckets
+from codedsi_jax.encoding.tokenizer import Tokenizer
 from codedsi_jax.errors import PreemptedError
 from codedsi_jax.methods.codedsi.docids import Symbols, naive_docids
-from codedsi_jax.methods.codedsi.index.examples import examples
-from codedsi_jax.methods.codedsi.index.task import DocidTask
+from codedsi_jax.methods.codedsi.index.task import DocidTask, examples
 from codedsi_jax.methods.codedsi.model import DocidT5
-from codedsi_jax.models.packing import Layout
 from codedsi_jax.models.state import named_arrays
 from codedsi_jax.models.t5.checkpoint import load_t5
-from codedsi_jax.models.tokenizer import Tokenizer
 from codedsi_jax.parallel.mesh import make_mesh
 from codedsi_jax.training import checkpoints
 from codedsi_jax.training.loop import train
 from codedsi_jax.training.optimizer import make_optimizer
-from codedsi_jax.training.strata import Strata
 from codedsi_jax.training.trainer import Trainer
 
 SETTINGS = {"train.steps": 10, "train.batch_size": 16, "train.checkpoint_every": 5, "train.dtype": "float32"}
@@ -39,7 +37,7 @@ def run(codet5):
         corpus, tokenizer = Corpus.of(DOCUMENTS), Tokenizer.load(codet5, 384)
         symbols = Symbols(naive_docids(corpus.positions), tokenizer, "symbols", 2)
         task = DocidTask(
-            *examples(corpus, tokenizer, config), build_trie(symbols.numbered()), config, devices
+            *examples(corpus, tokenizer, config), trie_of_rows(symbols.numbered()), config, devices
         )
         return (
             DocidT5.from_t5(load_t5(codet5, config.train.dtype), symbols.tokens),
@@ -192,11 +190,11 @@ def test_training_length_scales_with_the_corpus(run):
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=80), st.sampled_from([2, 6, 8]), st.integers(0, 2))
 def test_an_epoch_packs_every_example_whole(lengths, slots, epoch):
-    strata = Strata(np.array(lengths), slots, [0])
-    layout, seen = Layout.plan(strata.widths, 2, 4), set()
+    buckets = LengthBuckets(np.array(lengths), slots, [0])
+    layout, seen = Layout.plan(buckets.widths, 2, 4), set()
     assert len(layout.slot_BxP) % 2 == 0
-    for step in range(epoch * strata.steps_per_epoch, (epoch + 1) * strata.steps_per_epoch):
-        drawn = strata.draw(step)
+    for step in range(epoch * buckets.steps_per_epoch, (epoch + 1) * buckets.steps_per_epoch):
+        drawn = buckets.draw(step)
         token, segment = layout.pack([[np.full(lengths[n], n)] for n in drawn].__getitem__)
         for (row, place), slot in np.ndenumerate(layout.slot_BxP):
             assert token[row][segment[row] == place + 1].tolist() == [drawn[slot]] * lengths[drawn[slot]]

@@ -13,10 +13,10 @@ from codedsi_jax.contrastive.objective import Objective
 from codedsi_jax.contrastive.pairs import load_pairs
 from codedsi_jax.contrastive.task import PairTask
 from codedsi_jax.corpus.records import Corpus, real_queries
+from codedsi_jax.encoding.embedder import load_embedder
+from codedsi_jax.encoding.tokenizer import Tokenizer
 from codedsi_jax.index.rankers import open_ranker
-from codedsi_jax.methods.codedsi.index.examples import examples
-from codedsi_jax.models.embedder import load_embedder
-from codedsi_jax.models.tokenizer import Tokenizer
+from codedsi_jax.methods.codedsi.index.task import examples
 
 UNDOCUMENTED = [dataclasses.replace(each, docstring=None) for each in DOCUMENTS]
 CODE = {each.id: each.code for each in DOCUMENTS}

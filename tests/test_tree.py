@@ -9,12 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codedsi_jax import load_config
-from codedsi_jax.methods.lexical.words import stems
-from codedsi_jax.methods.tree.growth import cluster, insert, repair
-from codedsi_jax.methods.tree.planning import Planner, plan_postings
-from codedsi_jax.methods.tree.query_map import Ranking, fitted_map, loss_and_gradient
-from codedsi_jax.methods.tree.retriever import TreeSearch
-from codedsi_jax.methods.tree.tree import Tree, unit
+from codedsi_jax.corpus.records import Ranking
+from codedsi_jax.encoding.pooling import unit
+from codedsi_jax.lexical.words import stems
+from codedsi_jax.prefix_tree.fitting import fitted_map, loss_and_gradient
+from codedsi_jax.prefix_tree.planning import Planner, plan_postings
+from codedsi_jax.prefix_tree.search import TreeSearch
+from codedsi_jax.prefix_tree.start import cluster
+from codedsi_jax.prefix_tree.tree import Tree
+from codedsi_jax.prefix_tree.update import insert, repair
 
 POSTINGS = plan_postings(DOCUMENTS, load_config())
 QUERIES = ["sort the graph", "json", "unheard of"]

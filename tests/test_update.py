@@ -12,11 +12,11 @@ import pytest
 from helpers import DOCUMENTS, command, environment, ids, shell, write_corpus
 
 from codedsi_jax import Document, build_index, open_index, update_index
-from codedsi_jax.methods.codedsi.index.examples import Examples
-from codedsi_jax.methods.codedsi.index.update import to_train_on
-from codedsi_jax.models.embedder import Embedder
-from codedsi_jax.models.plain_embedder import PlainEmbedder
-from codedsi_jax.models.tokenizer import Tokens
+from codedsi_jax.encoding.embedder import Embedder
+from codedsi_jax.encoding.tokenizer import Tokens
+from codedsi_jax.methods.codedsi.index.build import to_train_on
+from codedsi_jax.methods.codedsi.index.task import Examples
+from codedsi_jax.one_query.embedder import NumpyEmbedder
 
 CHANGED = dataclasses.replace(DOCUMENTS[2], code="def parse_table(rows):\n    return split(rows)")
 MOVED = dataclasses.replace(DOCUMENTS[3], id="elsewhere")
@@ -36,7 +36,7 @@ def encoded(monkeypatch):
     def recording(embed):
         return lambda self, code, *rest: texts.extend(code) or embed(self, code, *rest)
 
-    for kind in (Embedder, PlainEmbedder):
+    for kind in (Embedder, NumpyEmbedder):
         monkeypatch.setattr(kind, "embed_documents", recording(kind.embed_documents))
     return texts
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import DOCUMENTS, compiled_search, hub_model, ids, write_queries
 
 from codedsi_jax import Document, build_index, load_dsi, open_index, update_index
-from codedsi_jax.settings.schema import MINILM
+from codedsi_jax.settings.common import MINILM
 
 UNDOCUMENTED = [dataclasses.replace(each, docstring=None) for each in DOCUMENTS]
 

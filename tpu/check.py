@@ -16,9 +16,9 @@ from ml_collections import ConfigDict
 
 from codedsi_jax.cli.main import parse
 from codedsi_jax.errors import InputError
-from codedsi_jax.settings.load import config_for, load_config
+from codedsi_jax.settings.load import load_config, values_for
 from codedsi_jax.settings.presets import PRESETS
-from codedsi_jax.settings.values import method_name
+from codedsi_jax.settings.schema import method_name
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
@@ -175,7 +175,7 @@ def _config(options: argparse.Namespace) -> ConfigDict:
         config = load_config(options.config or "gift", options.overrides)
         is_served = config.method == "gift"
     else:
-        config = config_for(vars(options).get("method"), options.config, options.overrides)
+        config = values_for(vars(options).get("method"), options.config, options.overrides)
         is_served = options.command != "index" or config.method != "gift"
     if not is_served:
         raise InputError(

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from codedsi_jax import Document, Query
-from codedsi_jax.corpus.documents import read_documents
-from codedsi_jax.corpus.records import as_line, as_row, shelve
+from codedsi_jax.corpus.reading import read_documents
+from codedsi_jax.corpus.records import as_line, as_row, spool
 from codedsi_jax.corpus.seen import query_key
 from codedsi_jax.corpus.source.extract import extract_functions
 from codedsi_jax.corpus.source.files import decoded
@@ -89,7 +89,7 @@ def ruby_1k(path: Path) -> list[Document]:
 @functools.cache
 def multilingual_pool(source: str, count: int) -> list[Document]:
     """The languages take turns, and no query repeats. A smaller pool is the start of a larger one."""
-    shelf = shelve(read_documents(source, as_pairs=True))
+    shelf = spool(read_documents(source, as_pairs=True))
     distinct = {}
     for number, document in enumerate(shelf):
         if document.docstring:

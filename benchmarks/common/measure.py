@@ -16,7 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from codedsi_jax.cli.process import restart_with_huge_pages, set_up_process
+from codedsi_jax.cli.main import restart_with_huge_pages, set_up_process
 
 restart_with_huge_pages()  # As the command does. The peer runs in this process, and gains as well.
 

@@ -16,10 +16,10 @@ from codedsi_jax.index.build import write_index
 from codedsi_jax.index.manifest import read_manifest
 from codedsi_jax.index.settings import stored_config
 from codedsi_jax.index.update import write_update
-from codedsi_jax.methods.lexical.postings import Postings
-from codedsi_jax.methods.lexical.words import stems
+from codedsi_jax.lexical.postings import Postings
+from codedsi_jax.lexical.words import stems
 from codedsi_jax.methods.stored_encoder import stored_embedder
-from codedsi_jax.methods.tree.tree import Tree
+from codedsi_jax.prefix_tree.tree import Tree
 from codedsi_jax.settings.load import load_config
 
 

@@ -14,10 +14,10 @@ from benchmarks.common import measure  # noqa: F401  # isort: skip  Sets the pro
 import numpy as np
 
 from codedsi_jax.cli.main import main
-from codedsi_jax.models.embedder import Embedder
+from codedsi_jax.encoding.conventions import Side
+from codedsi_jax.encoding.embedder import Embedder
+from codedsi_jax.encoding.tokenizer import Tokens
 from codedsi_jax.models.state import named_arrays
-from codedsi_jax.models.tokenizer import Tokens
-from codedsi_jax.models.tokenizing import Side
 from codedsi_jax.parallel.chips import chip_of
 
 

@@ -1,37 +1,28 @@
 """Looks inside a DSI: its docids, its logits, its scores and its beams."""
 
 import functools
+import json
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
-from codedsi_jax.decoding.beam import Beams, beam_search
-from codedsi_jax.decoding.trie import ROOT
+from codedsi_jax.decoding.beam import Beams, Decoding, beam_search
+from codedsi_jax.decoding.trie import DOCIDS, ROOT
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import StoredDocuments
 from codedsi_jax.index.manifest import Manifest
 from codedsi_jax.index.opening import load_whole
-from codedsi_jax.index.settings import stored_config
-from codedsi_jax.methods.codedsi.index.stepwise import StepwiseT5
-from codedsi_jax.methods.generative.stepwise import StepwiseGenerative
-from codedsi_jax.methods.stepwise import Decoding, Stepwise
-from codedsi_jax.methods.tree.stepwise import StepwiseTree
-from codedsi_jax.settings.values import method_name
+from codedsi_jax.index.settings import IndexSettings
+from codedsi_jax.methods.protocol import DocidDecoder
 
 Prefix = tuple[str, ...]
 
-_STEPWISE: dict[str, Callable[[Path, ConfigDict], Stepwise]] = {
-    "codedsi": StepwiseT5,
-    "generative": StepwiseGenerative,
-    "tree": StepwiseTree,
-}
 _END_SYMBOL = ""
 
 
@@ -45,9 +36,9 @@ class DSI:
     These calls run a step at a time, without `jax.jit`. For many queries, `Index.search_many` is far faster.
     """
 
-    def __init__(self, model: Stepwise, ids: Iterable[str]) -> None:
+    def __init__(self, model: DocidDecoder, docids: dict[str, Prefix]) -> None:
         self._model = model
-        self._docids = dict(zip(ids, model.docids, strict=True))
+        self._docids = docids
         self._path_NxT = model.trie.paths()
 
     @property
@@ -62,7 +53,7 @@ class DSI:
         longer prefixes' scores, and in `tree` those include the matching words' part.
         """
         prefix = tuple(prefix)
-        documents = (n for n, docid in enumerate(self._model.docids) if _begins_with(docid, prefix))
+        documents = (n for n, docid in enumerate(self._docids.values()) if _begins_with(docid, prefix))
         document = next(documents, None)
         if document is None:
             raise InputError(f"no docid begins with {prefix!r}")
@@ -125,14 +116,14 @@ class DSI:
     @functools.cached_property
     def _numbers(self) -> dict[Prefix, int]:
         """Each docid's document, with or without the symbol that ends it."""
-        numbers = {docid: number for number, docid in enumerate(self._model.docids)}
+        numbers = {docid: number for number, docid in enumerate(self._docids.values())}
         return numbers | {(*docid, _END_SYMBOL): number for docid, number in numbers.items()}
 
     @functools.cached_property
     def _prefixes(self) -> dict[int, Prefix]:
         """Each node's symbols."""
         prefixes = {}
-        for docid, path in zip(self._model.docids, self._path_NxT.tolist(), strict=True):
+        for docid, path in zip(self._docids.values(), self._path_NxT.tolist(), strict=True):
             closed = (*docid, _END_SYMBOL)
             for depth, node in enumerate(path, 1):
                 if node != ROOT:
@@ -144,15 +135,16 @@ def load_dsi(index: str | os.PathLike[str]) -> DSI:
     """Loads the model of an index that was built with the method `codedsi`, `generative` or `tree`."""
 
     def load(folder: Path, manifest: Manifest) -> DSI:
-        config = stored_config(manifest.values)
-        method = method_name(config)
-        if method not in _STEPWISE:
-            raise InputError(f"{index}: its method is {method}, which decodes no docids")
         data = folder / manifest.data_folder
+        method = IndexSettings.of(manifest.values).method
+        model = method.load(data)
+        if not isinstance(model, DocidDecoder):
+            raise InputError(f"{index}: its method is {method.name}, which decodes no docids")
         ids = [document.id for document in StoredDocuments(data)]
         if not ids:
             raise InputError(f"{index}: the index has no documents")
-        return DSI(_STEPWISE[method](data, config), ids)
+        docids = model.symbols(json.loads((data / DOCIDS).read_bytes()))
+        return DSI(model, dict(zip(ids, docids, strict=True)))
 
     return load_whole(index, load)
 

@@ -6,13 +6,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from codedsi_jax.contrastive.settings import warn_of_ignored_in_training
+from codedsi_jax.encoding.embedder import Embedder, load_embedder
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.rankers import open_ranker
-from codedsi_jax.models.configured import configured_embedder
-from codedsi_jax.models.embedder import Embedder
+from codedsi_jax.methods.settings import DenseSettings
 from codedsi_jax.parallel.chips import search_dtype
-from codedsi_jax.settings.load import ConfigSource, load_config
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import ConfigSource, load_values
+from codedsi_jax.settings.schema import flatten
 from codedsi_jax.storage import place
+from codedsi_jax.training.workdir import MODEL
 
 
 class Encoder:
@@ -41,8 +45,10 @@ def load_encoder(model: str | os.PathLike[str], *, overrides: Mapping[str, Any] 
 
     `overrides` may change the `encoder` settings and `search.dtype`, as in `{"encoder.pooling": "cls"}`.
     """
-    config = load_config("dense", overrides)
-    return Encoder(configured_embedder(os.fspath(model), config, search_dtype(config)))
+    settings = read(DenseSettings, load_values("dense", overrides))
+    return Encoder(
+        load_embedder(os.fspath(model), search_dtype(settings.dtype), settings.encoder, settings.similarity)
+    )
 
 
 def train_encoder(
@@ -55,8 +61,9 @@ def train_encoder(
     config asks for more steps. A `workdir` that was used with another config, other data or another loss is
     refused with an `InputError`.
     """
-    from codedsi_jax.contrastive.train import MODEL, train_from_config  # Orbax is slow to import.
+    from codedsi_jax.contrastive.train import train_dual_encoder  # Orbax is slow to import.
 
-    folder = place(workdir)
-    train_from_config(load_config(config, overrides), folder, open_ranker)
-    return str(folder / MODEL)
+    values = load_values(config, overrides)
+    warn_of_ignored_in_training(values, flatten(overrides or {}))
+    train_dual_encoder(values, place(workdir), open_ranker=open_ranker)
+    return str(place(workdir) / MODEL)

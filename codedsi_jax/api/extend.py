@@ -13,16 +13,14 @@ from typing import TYPE_CHECKING, Any
 from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.datasets.named import DATASETS
-from codedsi_jax.corpus.records import Document, Query
+from codedsi_jax.corpus.records import Document, Hit, Query
 from codedsi_jax.errors import InputError
 from codedsi_jax.methods.protocol import Method
-from codedsi_jax.search.records import Hit
 from codedsi_jax.search.stages import Stage
 from codedsi_jax.settings import extensions
-from codedsi_jax.settings.declare import FreeSetting, Setting, checked
+from codedsi_jax.settings.declare import Declaration, Setting, checked
 from codedsi_jax.settings.extensions import Extension, Kind
-from codedsi_jax.settings.schema import built_in
-from codedsi_jax.settings.values import section
+from codedsi_jax.settings.schema import built_in, section
 
 if TYPE_CHECKING:
     import jax
@@ -89,7 +87,7 @@ def register_dataset(
     if isinstance(splits, str) or not splits:
         raise InputError(f"the data set {name!r} needs a list of its splits")
     lower_splits = tuple(split.lower() for split in splits)
-    _register(Kind.DATASET, name, (read, lower_splits), settings, [*DATASETS, "tfds", "gs"])
+    _register(Kind.DATASET, name, (read, lower_splits), settings, [*DATASETS, "hf", "tfds", "gs"])
 
 
 def register_stage(
@@ -109,11 +107,8 @@ def register_stage(
     """
     if not (expand or keep or rerank):
         raise InputError(f"the stage {name!r} needs one of expand, keep and rerank")
-    at_search = {}
-    for key, setting in _declared(settings).items():
-        fields = dataclasses.asdict(dataclasses.replace(setting, at_search=True))
-        at_search[key] = FreeSetting(**fields)
-    _register(Kind.STAGE, name, Stage(expand, keep, rerank), at_search, ["name_lookup"])
+    stage = Stage(expand, keep, rerank)
+    _register(Kind.STAGE, name, stage, settings, ["name_lookup"], at_search=True, affects_training=False)
 
 
 def register_method(name: str, method: Method, *, settings: Settings = None) -> None:
@@ -123,23 +118,24 @@ def register_method(name: str, method: Method, *, settings: Settings = None) -> 
     _register(Kind.METHOD, name, method, settings, built_in()["method"].choices)
 
 
-def _register(kind: Kind, name: str, part: Any, settings: Settings, taken: Iterable[str]) -> None:
+def _register(
+    kind: Kind, name: str, part: Any, settings: Settings, taken: Iterable[str], **rules: Any
+) -> None:
     if not re.fullmatch(r"[a-z][a-z0-9_-]+", name):
         raise InputError(f"the name {name!r} must be two or more small letters, digits, `_` or `-`")
     own_section = extensions.section_of(name)
     is_section = own_section in map(section, built_in()) or hasattr(ConfigDict, own_section)
     if name in taken or is_section:
         raise InputError(f"the name {name!r} is taken by this package; choose another for the {kind}")
-    dotted = {f"{own_section}.{key}": setting for key, setting in _declared(settings).items()}
-    for key, setting in dotted.items():
-        dotted[key] = dataclasses.replace(setting, default=checked(key, setting, setting.default))
-    extensions.add(Extension(kind, name, part, dotted))
-
-
-def _declared(settings: Settings) -> Mapping[str, Setting]:
+    declarations = {}
     for key, setting in (settings or {}).items():
         if not isinstance(setting, Setting):
             raise InputError(f"the setting {key!r} must be a Setting, not {setting!r:.50}")
         if not key.isidentifier() or hasattr(ConfigDict, key):
             raise InputError(f"a setting cannot be named {key!r}")
-    return settings or {}
+        dotted = f"{own_section}.{key}"
+        declaration = Declaration(**vars(setting) | rules)
+        declarations[dotted] = dataclasses.replace(
+            declaration, default=checked(dotted, declaration, setting.default)
+        )
+    extensions.add(Extension(kind, name, part, declarations))

@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from codedsi_jax.index.build import Source, write_index
+from codedsi_jax.corpus.reading import Source
+from codedsi_jax.index.build import write_index, write_vector_index
 from codedsi_jax.index.update import write_update
-from codedsi_jax.index.vectors import write_vector_index
 from codedsi_jax.search.index import Index, open_index
-from codedsi_jax.settings.load import ConfigSource, config_for
-from codedsi_jax.settings.values import flatten
+from codedsi_jax.settings.load import ConfigSource, values_for
+from codedsi_jax.settings.schema import flatten
 from codedsi_jax.storage import place
 
 
@@ -29,7 +29,7 @@ def build_index(
     and a finished one is not done again. Replacing a trained index by another run needs `force`.
     """
     named = flatten(overrides or {})
-    write_index(source, place(out), config_for(method, config, overrides), named, force=force)
+    write_index(source, place(out), values_for(method, config, overrides), named, force=force)
     return open_index(out)
 
 

@@ -8,10 +8,11 @@ from codedsi_jax.cli.options import add_patterns, pattern_settings
 from codedsi_jax.cli.outputs import check_new_folder
 from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.corpus.benchmark import make_benchmark
+from codedsi_jax.corpus.reading import documents_of, files_read, listing_of
 from codedsi_jax.corpus.records import as_line, as_row
+from codedsi_jax.corpus.settings import CorpusSettings
 from codedsi_jax.corpus.source.extract import extract_folder
-from codedsi_jax.index.build import documents_of, files_read, listing_of
-from codedsi_jax.settings.load import load_config
+from codedsi_jax.settings.groups import read
 from codedsi_jax.storage import access
 
 
@@ -24,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     check_new_folder(options.out)
-    config = load_config("bm25", pattern_settings(options) | {"corpus.strip_docs": True})
-    listing = listing_of(options.source, config)
-    documents = documents_of(extract_folder(listing) if listing else options.source, config)
+    settings = read(CorpusSettings, pattern_settings(options) | {"corpus.strip_docs": True})
+    listing = listing_of(options.source, settings)
+    documents = documents_of(extract_folder(listing) if listing else options.source, settings)
     benchmark = make_benchmark(list(documents), options.seed)
     files = {"corpus.jsonl": list(map(as_row, benchmark.documents))}
     for split, queries in benchmark.queries.items():
@@ -38,7 +39,7 @@ def run(options: argparse.Namespace) -> None:
         for name, rows in files.items():
             storage.write(folder / name, "".join(map(as_line, rows)).encode())
 
-    with access.no_more_readable(options.out, files_read(options.source, listing, config)):
+    with access.no_more_readable(options.out, files_read(options.source, listing)):
         storage.write_folder(options.out, write_into)
     for name, rows in files.items():
         print(f"{one_line(str(options.out / name))}\t{len(rows)}")

@@ -6,12 +6,12 @@ import json
 from pathlib import Path
 
 from codedsi_jax.cli.options import add_json
-from codedsi_jax.corpus.documents import read_documents
+from codedsi_jax.corpus.reading import read_documents
 from codedsi_jax.corpus.rows import read_text
-from codedsi_jax.corpus.source.content import MAX_FILE_BYTES
 from codedsi_jax.corpus.source.languages import language_of
 from codedsi_jax.errors import InputError
 from codedsi_jax.generation.cssim import cssim
+from codedsi_jax.storage.digests import MAX_FILE_BYTES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,14 +5,14 @@ import sys
 
 from codedsi_jax.cli.options import add_patterns, pattern_settings
 from codedsi_jax.cli.terminal import one_line
-from codedsi_jax.corpus.documents import read_documents
-from codedsi_jax.corpus.records import shelve
+from codedsi_jax.corpus.reading import listing_of, read_documents
+from codedsi_jax.corpus.records import spool
+from codedsi_jax.corpus.settings import CorpusSettings
 from codedsi_jax.corpus.source.extract import extract_file, extract_folder
 from codedsi_jax.corpus.source.files import Listing
 from codedsi_jax.corpus.source.strip import stripped
 from codedsi_jax.errors import InputError
-from codedsi_jax.index.build import listing_of
-from codedsi_jax.settings.load import load_config
+from codedsi_jax.settings.groups import read
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     unit = "everything" if options.everything or options.skipped else "functions"
     listing = listing_of(
-        options.source, load_config("bm25", pattern_settings(options) | {"corpus.unit": unit})
+        options.source, read(CorpusSettings, pattern_settings(options) | {"corpus.unit": unit})
     )
     if options.skipped:
         if listing is None:
@@ -39,8 +39,8 @@ def run(options: argparse.Namespace) -> None:
         _print_skipped(listing)
         return
     documents = extract_folder(listing) if listing else read_documents(options.source)
-    shelf = shelve(stripped(documents, docs=options.strip_docs, comments=options.strip_comments))
-    sys.stdout.writelines(line.decode() for line in shelf.lines())  # Only once all of it has been read.
+    spooled = spool(stripped(documents, docs=options.strip_docs, comments=options.strip_comments))
+    sys.stdout.writelines(line.decode() for line in spooled.lines())  # Only once all of it has been read.
 
 
 def _print_skipped(listing: Listing) -> None:

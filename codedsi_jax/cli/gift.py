@@ -8,7 +8,9 @@ from pathlib import Path
 from codedsi_jax.cli.hosts import add_hosts
 from codedsi_jax.cli.options import add_config, add_json
 from codedsi_jax.errors import InputError
-from codedsi_jax.settings.load import load_config
+from codedsi_jax.generation.settings import SandboxSettings
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 from codedsi_jax.storage import place
 
 _ACTIONS = {
@@ -55,14 +57,14 @@ def run(options: argparse.Namespace) -> None:
     from codedsi_jax.generation.gift import check, problems  # The sandbox is for POSIX systems alone.
     from codedsi_jax.generation.sandbox import Sandbox
 
-    config = load_config(options.config or "gift", options.overrides)
-    sandbox = Sandbox(config.sandbox, is_isolated=not options.no_sandbox)
+    values = load_values(options.config or "gift", options.overrides)
+    sandbox = Sandbox(read(SandboxSettings, values), is_isolated=not options.no_sandbox)
     if options.action != "check":
-        if config.method != "gift":
-            raise InputError(f"this config is for the method {config.method}; build it on the preset gift")
+        if values["method"] != "gift":
+            raise InputError(f"this config is for the method {values['method']}; build it on the preset gift")
         from codedsi_jax.generation.gift.run import run_gift  # Imports JAX, which checking does not need.
 
-        report = run_gift(config, place(options.workdir), sandbox, only_samples=options.action == "sample")
+        report = run_gift(values, place(options.workdir), sandbox, only_samples=options.action == "sample")
         print(json.dumps(report))
         return
     attempts = check.read_samples(options.samples, problems.read_problems(options.problems))

@@ -5,11 +5,10 @@ import sys
 from collections.abc import Callable
 
 from codedsi_jax.cli.terminal import one_line, printable
-from codedsi_jax.corpus.records import Document
+from codedsi_jax.corpus.records import Document, Hit
 from codedsi_jax.corpus.source.kinds import CODE, FUNCTION, PART, TEXT
 from codedsi_jax.corpus.source.layout import aligned_lines, first_lines, without_doc
 from codedsi_jax.search.index import Index
-from codedsi_jax.search.records import Hit
 
 _LINES_SHOWN = 4
 _COLUMNS_SHOWN = 160

@@ -3,16 +3,10 @@
 import argparse
 
 from codedsi_jax.cli.hosts import add_hosts
-from codedsi_jax.cli.options import (
-    add_config,
-    add_method,
-    add_patterns,
-    add_snapshot,
-    pattern_settings,
-)
+from codedsi_jax.cli.options import add_config, add_method, add_patterns, add_snapshot, pattern_settings
 from codedsi_jax.index.build import write_index
 from codedsi_jax.index.opening import DEFAULT_INDEX
-from codedsi_jax.settings.load import config_for
+from codedsi_jax.settings.load import values_for
 from codedsi_jax.storage import place
 
 
@@ -40,14 +34,14 @@ def run(options: argparse.Namespace) -> None:
     overrides = options.overrides | pattern_settings(options)
     if options.strip_docs:
         overrides["corpus.strip_docs"] = True
-    config = config_for(options.method, options.config, overrides)
+    values = values_for(options.method, options.config, overrides)
     snapshot_of = place(options.snapshot_of) if options.snapshot_of else None
     source = "." if options.source is None else options.source
     out = DEFAULT_INDEX if options.out is None else options.out
     write_index(
         source,
         place(out),
-        config,
+        values,
         overrides,
         force=options.force,
         is_dry=options.dry_run,

@@ -2,7 +2,10 @@
 
 import argparse
 import importlib
+import io
+import logging
 import os
+import platform
 import sys
 import traceback
 from types import ModuleType
@@ -10,10 +13,10 @@ from typing import NoReturn
 
 from codedsi_jax.cli import hosts
 from codedsi_jax.cli.options import Parser, split_overrides
-from codedsi_jax.cli.process import restart_with_huge_pages, set_up_process, share_the_gpu
-from codedsi_jax.cli.terminal import one_line
+from codedsi_jax.cli.terminal import LineHandler, one_line
 from codedsi_jax.errors import InputError, PreemptedError, TrainingError
 from codedsi_jax.parallel.hosts import count
+from codedsi_jax.storage import cache_folder
 from codedsi_jax.version import VERSION
 
 # Each is a module of this package, which is imported when it is needed.
@@ -111,3 +114,35 @@ def _fail(message: str, status: int) -> int:
 def _report(message: str, status: int) -> int:
     print(f"codedsi: error: {one_line(message)}", file=sys.stderr)
     return status
+
+
+def set_up_process() -> None:
+    """Logs to standard error, and keeps compiled programs between runs. Call it before JAX is imported."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "jax"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs each failure that it also raises.
+    log = logging.getLogger("codedsi_jax")
+    log.handlers = [LineHandler()]
+    log.propagate = False
+    log.setLevel(logging.INFO)
+
+
+def share_the_gpu() -> None:
+    """JAX then takes a GPU's memory as it needs it, not three quarters at once. Call it before JAX runs."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def restart_with_huge_pages() -> None:
+    """Starts this process again, once, with glibc asking for huge pages. It reads that setting only at start.
+
+    On a CPU, XLA maps fresh memory for each step. With small pages, the faults take a quarter of the time.
+    """
+    if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
+        variables = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], variables)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codedsi_jax.cli.options import add_config, add_method
 from codedsi_jax.errors import InputError
-from codedsi_jax.settings.load import config_for
+from codedsi_jax.settings.load import values_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    config = config_for(options.method, options.config, options.overrides)
+    values = values_for(options.method, options.config, options.overrides)
     if not importlib.util.find_spec("mteb"):
         raise InputError("MTEB is not installed: pip install 'codedsi-jax[mteb]'")
     from codedsi_jax.evaluation.mteb import run_tasks  # Not all commands need an index built.
 
-    print(json.dumps(run_tasks(options.tasks, config, options.out)))
+    print(json.dumps(run_tasks(options.tasks, values, options.out)))

@@ -6,8 +6,8 @@ from typing import Any
 
 from codedsi_jax.cli.options import add_config, add_json
 from codedsi_jax.errors import InputError
-from codedsi_jax.plan.targets import named_target
-from codedsi_jax.settings.load import config_for
+from codedsi_jax.plan.targets import cpu_devices, named_target
+from codedsi_jax.settings.load import values_for
 
 _MOST_DOCUMENTS = 20_000_000
 _CAVEATS = {
@@ -25,18 +25,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    config = config_for(None, options.config, options.overrides)
+    values = values_for(None, options.config, options.overrides)
     target = named_target(options.topology)
     if not 1 <= options.documents <= _MOST_DOCUMENTS:
         raise InputError(f"--documents is {options.documents}; it must be from 1 to {_MOST_DOCUMENTS}")
-    devices = target.simulated_devices() if options.simulate else target.devices()
+    devices = cpu_devices(target.chips) if options.simulate else target.devices()
     from codedsi_jax.plan.report import plan  # Imports JAX, which not all commands need.
 
-    report = plan(config, target, devices, options.documents)
+    report = plan(values, target, devices, options.documents)
     if options.json:
         print(json.dumps(report))
         return
-    documents = "" if config.method == "gift" else f"; {options.documents} documents"
+    documents = "" if values["method"] == "gift" else f"; {options.documents} documents"
     print(f"{target.name}: {target.chips} chips of {target.gib:g} GiB{documents}")
     for program in report["programs"]:
         print(_line(program))

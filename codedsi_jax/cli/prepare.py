@@ -8,8 +8,8 @@ from pathlib import Path
 from codedsi_jax.cli.outputs import check_new_folder
 from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.corpus.datasets.tfds import PREFIX
+from codedsi_jax.corpus.reading import files_of
 from codedsi_jax.storage import access
-from codedsi_jax.training.places import files_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

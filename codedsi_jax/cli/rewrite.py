@@ -7,14 +7,15 @@ from codedsi_jax import storage
 from codedsi_jax.cli.hosts import add_hosts
 from codedsi_jax.cli.options import add_config
 from codedsi_jax.cli.outputs import REWRITTEN, check_output
-from codedsi_jax.corpus.documents import read_documents
+from codedsi_jax.corpus.reading import files_of, read_documents
 from codedsi_jax.corpus.records import as_line, as_row
 from codedsi_jax.errors import InputError
 from codedsi_jax.generation.reco import Writer
+from codedsi_jax.generation.settings import RecoSettings
 from codedsi_jax.parallel import hosts
-from codedsi_jax.settings.load import config_for
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import values_for
 from codedsi_jax.storage import access
-from codedsi_jax.training.places import files_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,14 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    config = config_for(None, options.config, options.overrides)
+    settings = read(RecoSettings, values_for(None, options.config, options.overrides))
     out = storage.place(options.out)
     if out.is_dir() or out.suffix.lower() != ".jsonl":
         raise InputError(f"{out}: --out names a file that ends in .jsonl")
     if not storage.is_bucket(out):
-        check_output(Path(out), REWRITTEN, options.source, config.reco.examples)
+        check_output(Path(out), REWRITTEN, options.source, settings.examples)
     documents = list(read_documents(options.source, as_pairs=options.exemplars))
-    writer = Writer(config)
+    writer = Writer(settings)
     documents = writer.rewritten(documents)
     if options.exemplars:
         documents = writer.with_training_exemplars(documents)

@@ -7,14 +7,12 @@ import os
 from pathlib import Path
 
 from codedsi_jax.cli.hits import show
-from codedsi_jax.cli.options import add_config, add_index, index_of
-from codedsi_jax.cli.searching import Searching, add_gar
+from codedsi_jax.cli.options import Searching, add_config, add_gar, add_index, index_of
 from codedsi_jax.corpus.records import Query
 from codedsi_jax.errors import InputError
 from codedsi_jax.evaluation.metrics import DEPTH
-from codedsi_jax.evaluation.trec import run_writer, write_submission
 from codedsi_jax.index.opening import has_only_words
-from codedsi_jax.search.index import Index, for_measuring, notes_on, open_for_people, open_index
+from codedsi_jax.search.index import Index, for_measuring, notes_on, open_for_search, open_index
 
 log = logging.getLogger(__name__)
 
@@ -54,18 +52,19 @@ def run(options: argparse.Namespace) -> None:
     searching = Searching(options)
     queries = searching.queries() if out else [Query("", options.query)]
     if out:
-        from codedsi_jax.cli import outputs  # A single search does without it.
+        from codedsi_jax.cli import outputs  # A single search does without these.
+        from codedsi_jax.corpus.runs import run_writer, write_submission
 
         outputs.check_output(out, outputs.RUN if options.run else outputs.SUBMISSION, options.queries)
     folder = index_of(options)
     if options.fresh and not has_only_words(folder):
-        from codedsi_jax.index.fresh import refresh
+        from codedsi_jax.index.update import indexed_source, write_update
 
-        refresh(Path(folder))
+        write_update(indexed_source(Path(folder)), folder, force=False)
     if out:
         index = for_measuring(open_index(folder, overrides=searching.changes))
     else:
-        index = open_for_people(folder, searching.changes, is_for_one_query=True)
+        index = open_for_search(folder, searching.changes, is_for_one_query=True)
     queries = searching.with_exemplars(queries, index)
     filters = {
         "path": [_from_root(each, index) for each in options.path],

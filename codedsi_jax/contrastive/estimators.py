@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.sparse
-from ml_collections import ConfigDict
 
 from codedsi_jax.contrastive.losses import smallest_batch
+from codedsi_jax.contrastive.settings import SoftSettings
+from codedsi_jax.encoding.embedder import Embedder
+from codedsi_jax.encoding.token_cache import Texts, Tokenize, tokenized
 from codedsi_jax.errors import InputError
-from codedsi_jax.models.embedder import Embedder
-from codedsi_jax.models.token_cache import Texts, Tokenize, tokenized
 from codedsi_jax.storage import Place
 
 # From the numbers of a batch's B pairs, and R of its rows, to their similarities [R, B].
@@ -25,7 +25,7 @@ _K1 = 1.2
 _B = 0.75
 
 
-def weight_settings(soft: ConfigDict, batch_size: int) -> tuple[float, float, float]:
+def weight_settings(soft: SoftSettings, batch_size: int) -> tuple[float, float, float]:
     """Alpha, beta and temperature: the config's, or else the published ones of its estimator."""
     given = zip((soft.alpha, soft.beta, soft.temperature), PUBLISHED[soft.estimator], strict=True)
     alpha, beta, temperature = (published if value is None else value for value, published in given)

@@ -5,14 +5,13 @@ import logging
 from collections.abc import Sequence
 
 import numpy as np
-from ml_collections import ConfigDict
 
-from codedsi_jax.corpus.digests import first_equals
-from codedsi_jax.corpus.ranker import Ranker
-from codedsi_jax.corpus.rankings import NONE, NumberedRanker
+from codedsi_jax.contrastive.settings import NegativeSettings
+from codedsi_jax.corpus.ranker import NONE, NumberedRanker, Ranker
 from codedsi_jax.corpus.records import Document
 from codedsi_jax.errors import InputError
 from codedsi_jax.progress import progress
+from codedsi_jax.storage.digests import first_equals
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +26,14 @@ def mine(
     answers: Sequence[str],
     pool: Sequence[Document],
     spared: set[str],
-    config: ConfigDict,
+    settings: NegativeSettings,
 ) -> np.ndarray:
-    """Numbers in `pool`, [pairs, `config.negatives.count`]. Pair `n` is `queries[n]` and the id `answers[n]`.
+    """Numbers in `pool`, [pairs, `settings.count`]. Pair `n` is `queries[n]` and the id `answers[n]`.
 
     The documents whose ids are `spared` are never negatives.
     """
-    count = config.negatives.count
-    skip = config.negatives.skip
+    count = settings.count
+    skip = settings.skip
     number = {document.id: n for n, document in enumerate(pool)}
     code_N = first_equals(document.code.encode(errors="replace") for document in pool)
     right_codes = collections.defaultdict(set)
@@ -43,7 +42,7 @@ def mine(
 
     is_usable_N = np.array([name not in spared for name in number])
     rank = NumberedRanker(ranker, number)
-    rng = np.random.default_rng(config.seed)
+    rng = np.random.default_rng(settings.seed)
     negatives = []
     right_count = 0
     short_count = 0

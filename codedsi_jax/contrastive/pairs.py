@@ -10,25 +10,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from codedsi_jax.contrastive.negatives import mine
-from codedsi_jax.corpus.digests import digest_of
-from codedsi_jax.corpus.documents import read_documents
-from codedsi_jax.corpus.fingerprint import source_digest
-from codedsi_jax.corpus.queries import given_queries, with_given_queries
-from codedsi_jax.corpus.rankings import OpenRanker
-from codedsi_jax.corpus.records import Corpus, Document, Generated, real_queries, shelve
+from codedsi_jax.contrastive.settings import PairSettings
+from codedsi_jax.corpus.cache import Input, KeptInput, input_key
+from codedsi_jax.corpus.lines import LazySequence
+from codedsi_jax.corpus.reading import given_queries, read_documents, source_digest, with_given_queries
+from codedsi_jax.corpus.records import Corpus, Document, Generated, OpenRanker, real_queries, spool
 from codedsi_jax.corpus.seen import query_key
-from codedsi_jax.corpus.settings import QUERY_FILES
-from codedsi_jax.corpus.shelf import Shelf
 from codedsi_jax.corpus.source.strip import stripped
 from codedsi_jax.corpus.validation import Validation
+from codedsi_jax.encoding.embedder import Embedder
+from codedsi_jax.encoding.top_k import Vectors
 from codedsi_jax.errors import InputError
-from codedsi_jax.models.embedder import Embedder
-from codedsi_jax.models.top_k import Vectors
-from codedsi_jax.settings.values import values_of
-from codedsi_jax.training.inputs import Input, KeptInput, input_key
+from codedsi_jax.storage.digests import digest_of
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +98,7 @@ class Pairs:
 
     @classmethod
     def of(cls, given: Input) -> "Pairs":
-        train, valid, test, codebase = (given.shelves[name] for name in _SOURCES)
+        train, valid, test, codebase = (given.documents[name] for name in _SOURCES)
         return cls(
             queries=train.map(_query),
             code=train.map(lambda pair: pair.code),
@@ -113,8 +108,8 @@ class Pairs:
             rewrites=train.map(lambda pair: pair.rewrites),
             known_facts=given.facts,
             negatives=[
-                shelf.map(lambda each: each.code)
-                for name, shelf in given.shelves.items()
+                documents.map(lambda each: each.code)
+                for name, documents in given.documents.items()
                 if name not in _SOURCES
             ],
         )
@@ -150,56 +145,63 @@ def _code_key(document: Document) -> bytes:
     return hashlib.sha256("".join(document.code.split()).encode(errors="replace")).digest()
 
 
-def pairs_key(config: ConfigDict) -> str | None:
+def pairs_key(settings: PairSettings) -> str | None:
     """Changes whenever `load_pairs` would read other pairs. None if that cannot be told without reading."""
-    values = values_of(config)
-    keys = [*(f"data.{name}" for name in _SOURCES), *QUERY_FILES, "negatives.source"]
-    digests = {key: source_digest(values[key]) for key in keys if values.get(key)}
-    mining = [config.negatives.to_dict(), config.seed] if config.negatives.source else []
-    return None if None in digests.values() else input_key(digests, config.corpus.to_dict(), *mining)
+    sources = [
+        settings.train,
+        settings.valid,
+        settings.test,
+        settings.codebase,
+        settings.queries.path,
+        settings.queries.qrels,
+    ]
+    if settings.negatives:
+        sources.append(settings.negatives.source)
+    digests = [source and source_digest(source) for source in sources]
+    mining = settings.negatives and dataclasses.replace(settings.negatives, source="")
+    return None if None in digests else input_key(digests, repr(settings.corpus), repr(mining))
 
 
 def load_pairs(
-    config: ConfigDict, kept: KeptInput | None = None, open_ranker: OpenRanker | None = None
+    settings: PairSettings, kept: KeptInput | None = None, open_ranker: OpenRanker | None = None
 ) -> Pairs:
     """With no `config.data.valid`, a part of the training pairs is set aside, the same for every seed."""
-    read = functools.partial(_read_splits, config, open_ranker)
+    read = functools.partial(_read_splits, settings, open_ranker)
     pairs = Pairs.of(kept.get(read) if kept else read())
-    _check_count(len(pairs.queries), config)
+    _check_count(len(pairs.queries), settings)
     return pairs
 
 
-def _check_count(count: int, config: ConfigDict) -> None:
-    if count < config.train.batch_size:
+def _check_count(count: int, settings: PairSettings) -> None:
+    if count < settings.batch_size:
         raise InputError(
-            f"{config.data.train}: {count} pairs are left to train on, fewer than config.train.batch_size "
-            f"({config.train.batch_size}), once those that repeat a validation or test pair are taken out"
+            f"{settings.train}: {count} pairs are left to train on, fewer than config.train.batch_size "
+            f"({settings.batch_size}), once those that repeat a validation or test pair are taken out"
         )
 
 
-def _read_splits(config: ConfigDict, open_ranker: OpenRanker | None) -> Input:
-    data = config.data
-    if not data.train:
+def _read_splits(settings: PairSettings, open_ranker: OpenRanker | None) -> Input:
+    if not settings.train:
         raise InputError(
             "config.data.train is not set: name a corpus file with docstrings, or a folder of code"
         )
-    documents = shelve(with_given_queries(_read(data.train, config, as_pairs=True), config))
-    train = _with_a_query(documents, data.train)
-    if data.valid:
-        valid = _read_pairs(data.valid, config)
+    documents = spool(with_given_queries(_read(settings.train, settings, as_pairs=True), settings.queries))
+    train = _with_a_query(documents, settings.train)
+    if settings.valid:
+        valid = _read_pairs(settings.valid, settings)
     else:
         count = min(max(round(_SHARE_SET_ASIDE * len(train)), 2), _MOST_SET_ASIDE, len(train))
         set_aside = np.array(random.Random(0).sample(range(len(train)), count))
         valid = train.take(set_aside)
         train = train.take(np.setdiff1d(np.arange(len(train)), set_aside))
-    test = _read_pairs(data.test, config) if data.test else shelve([])
+    test = _read_pairs(settings.test, settings) if settings.test else spool([])
     overlap = _Overlap(itertools.chain(valid, test))
     if any(each.queries for each in train):
-        train = shelve(pair for each in train for pair in _as_pairs(each))
+        train = spool(pair for each in train for pair in _as_pairs(each))
     shared = [overlap.of_pair(pair) for pair in train]
     kept = train.take(np.array([kind is None for kind in shared], bool))
-    _check_count(len(kept), config)
-    codebase = shelve(_read(data.codebase, config, as_pairs=False) if data.codebase else [])
+    _check_count(len(kept), settings)
+    codebase = spool(_read(settings.codebase, settings, as_pairs=False) if settings.codebase else [])
     left_out = {kind: shared.count(kind) for kind in _Overlap.KINDS}
     log.info("%d pairs to train on", len(kept))
     if len(kept) < len(train):
@@ -209,19 +211,17 @@ def _read_splits(config: ConfigDict, open_ranker: OpenRanker | None) -> Input:
             len(train) - len(kept),
             *left_out.values(),
         )
-    shelves = dict(zip(_SOURCES, (kept, valid, test, codebase), strict=True))
-    if config.negatives.source:
+    splits = dict(zip(_SOURCES, (kept, valid, test, codebase), strict=True))
+    if settings.negatives:
         assert open_ranker is not None
-        ranker = open_ranker(config.negatives.source, given_queries(config), documents)
+        ranker = open_ranker(settings.negatives.source, given_queries(settings.queries), documents)
         # Code that validates or tests would be learnt as only ever wrong.
         asked_for = {each.id for each in documents if overlap.of_function(each)}
         negative_NxP = mine(
-            ranker, kept.map(_query), kept.map(lambda pair: pair.id), documents, asked_for, config
+            ranker, kept.map(_query), kept.map(lambda pair: pair.id), documents, asked_for, settings.negatives
         )
-        shelves |= {
-            f"negatives{place}": documents.take(column) for place, column in enumerate(negative_NxP.T)
-        }
-    return Input(shelves, Pairs.of(Input(shelves, {})).facts | {"left_out": left_out})
+        splits |= {f"negatives{place}": documents.take(column) for place, column in enumerate(negative_NxP.T)}
+    return Input(splits, Pairs.of(Input(splits, {})).facts | {"left_out": left_out})
 
 
 def _query(pair: Document) -> str:
@@ -235,11 +235,11 @@ def _as_pairs(document: Document) -> Iterator[Document]:
         yield dataclasses.replace(document, docstring=text, queries=(), exemplars=exemplars)
 
 
-def _read_pairs(source: str, config: ConfigDict) -> Shelf[Document]:
-    return _with_a_query(shelve(_read(source, config, as_pairs=True)), source)
+def _read_pairs(source: str, settings: PairSettings) -> LazySequence[Document]:
+    return _with_a_query(spool(_read(source, settings, as_pairs=True)), source)
 
 
-def _with_a_query(documents: Shelf[Document], source: str) -> Shelf[Document]:
+def _with_a_query(documents: LazySequence[Document], source: str) -> LazySequence[Document]:
     pairs = documents.take(np.fromiter((bool(real_queries(each)) for each in documents), bool))
     if not pairs:
         raise InputError(f"{source}: no document has a docstring, so there are no pairs")
@@ -250,7 +250,9 @@ def _with_a_query(documents: Shelf[Document], source: str) -> Shelf[Document]:
     return pairs
 
 
-def _read(source: str, config: ConfigDict, *, as_pairs: bool) -> Iterator[Document]:
+def _read(source: str, settings: PairSettings, *, as_pairs: bool) -> Iterator[Document]:
     """A docstring is the query here, so it always leaves the code."""
-    documents = read_documents(source, tokens=config.corpus.tokens, as_pairs=as_pairs, config=config)
-    return stripped(documents, docs=True, comments=config.corpus.strip_comments)
+    documents = read_documents(
+        source, tokens=settings.corpus.tokens, as_pairs=as_pairs, values=settings.corpus.for_datasets
+    )
+    return stripped(documents, docs=True, comments=settings.corpus.strip_comments)

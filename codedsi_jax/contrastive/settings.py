@@ -1,104 +1,143 @@
 """The settings of training a dual encoder."""
 
-from ml_collections import ConfigDict
+from collections.abc import Collection
+from typing import Any
 
-from codedsi_jax.corpus.datasets.registered import dataset_reads
-from codedsi_jax.corpus.settings import QUERY_FILES
-from codedsi_jax.models.settings import encoder_reads
-from codedsi_jax.settings.declare import ModelSetting, Setting, SourceSetting
-from codedsi_jax.settings.extensions import Kind, PartSetting, section_of
-from codedsi_jax.settings.values import section
+from codedsi_jax.corpus.settings import CorpusSettings, TrainingQueries, dataset_sections
+from codedsi_jax.encoding.settings import EncoderSettings
+from codedsi_jax.settings.common import LoraSettings
+from codedsi_jax.settings.extensions import Kind
+from codedsi_jax.settings.groups import (
+    Reader,
+    also,
+    computed,
+    for_extensions,
+    group,
+    nested,
+    only_if,
+    read_by,
+    setting,
+)
+from codedsi_jax.settings.load import set_by_user, warn_of_ignored
+from codedsi_jax.settings.schema import Values
+from codedsi_jax.training.settings import TrainSettings
 
 INFO_NCE = "infonce"
 
-_PUBLISHED = "If unset, it has the estimator's published value."
+# Cosines lie from -1 to 1, so their softmax is nearly flat unless they are scaled up.
+_TEMPERATURES = {"cosine": 0.05, "dot": 1.0}
 
-SETTINGS = {
-    "data.train": SourceSetting(str, "", "The source whose docstrings and code `codedsi train` trains on."),
-    "data.valid": SourceSetting(
-        str, "", "The pairs that choose the best checkpoint. If empty, a tenth of `data.train` is set aside."
-    ),
-    "data.test": SourceSetting(str, "", "The pairs that the best checkpoint is tested on."),
-    "data.codebase": SourceSetting(str, "", "More code to rank the validation and test queries against."),
-    "negatives.source": SourceSetting(
-        str, "", "An index or a TREC run, whose best wrong answers to each query become hard negatives."
-    ),
-    "negatives.count": Setting(int, 1, "How many hard negatives a pair has.", least=1, most=63),
-    "negatives.skip": Setting(
-        int,
-        0,
-        "How many of the best wrong answers are passed over, as they may be right.",
-        least=0,
-        most=1000,
-    ),
-    "contrastive.objective": Setting(
-        str,
-        "pairs",
-        "What matches what: a query its code, or with `simcse` a query itself under other dropout.",
-        choices=("pairs", "simcse"),
-    ),
-    "contrastive.loss": PartSetting(
-        str, INFO_NCE, "The loss of a batch's vectors.", choices=(INFO_NCE,), extended_by=Kind.LOSS
-    ),
-    "contrastive.similarity": Setting(
-        str,
-        None,
-        "How the loss compares two vectors. If unset, it is the model's own.",
-        choices=("cosine", "dot"),
-    ),
-    "contrastive.temperature": Setting(
-        float,
-        None,
-        "InfoNCE divides each score by this. If unset, it is 0.05 for `cosine` and 1 for `dot`.",
-        least=1e-6,
-    ),
-    "augment.method": Setting(
-        str,
+
+@group
+class NegativeSettings:
+    source: str = setting("negatives.source", "", names="source")
+    """An index or a TREC run, whose best wrong answers to each query become hard negatives."""
+    count: int = setting("negatives.count", 1, least=1, most=63)
+    """How many hard negatives a pair has."""
+    skip: int = setting("negatives.skip", 0, least=0, most=1000)
+    """How many of the best wrong answers are passed over, as they may be right."""
+    seed: int = also("seed")
+
+
+def _dataset_settings(reader: Reader) -> list[dict[str, Any]]:
+    sources = [reader[f"data.{name}"] for name in ("train", "valid", "test", "codebase")]
+    return [reader.section(name) for name in dataset_sections(sources)]
+
+
+@group
+class PairSettings:
+    train: str = setting("data.train", "", names="source")
+    """The source whose docstrings and code `codedsi train` trains on."""
+    valid: str = setting("data.valid", "", names="source")
+    """The pairs that choose the best checkpoint. If empty, a tenth of `data.train` is set aside, up to 1,000
+    pairs."""
+    test: str = setting("data.test", "", names="source")
+    """The pairs that the best checkpoint is tested on."""
+    codebase: str = setting("data.codebase", "", names="source")
+    """More code to rank the validation and test queries against."""
+    corpus: CorpusSettings = nested(CorpusSettings)
+    queries: TrainingQueries = nested(TrainingQueries)
+    negatives: NegativeSettings | None = only_if("negatives.source", NegativeSettings)
+    of_datasets: list[dict[str, Any]] = computed(_dataset_settings)  # Of the registered ones.
+    batch_size: int = also("train.batch_size")
+
+
+@group
+class AugmentSettings:
+    method: str = setting(
+        "augment.method",
         "none",
-        "How further views are made of each vector. `mix` draws a method at each step.",
-        choices=("none", "mix", "interpolation", "extrapolation", "perturbation", "binary", "gaussian"),
-    ),
-    "augment.copies": Setting(int, 5, "How many further views each vector gets.", least=0, most=100),
-    "augment.linear_range": Setting(
-        float, 0.1, "How far interpolation and extrapolation go at most.", least=0, most=1
-    ),
-    "augment.drop_rate": Setting(
-        float, 0.1, "The share of features that `perturbation` drops.", least=0, most=0.9
-    ),
-    "augment.swap_rate": Setting(
-        float, 0.25, "The share of features that `binary` takes from another example.", least=0, most=1
-    ),
-    "augment.deviation": Setting(float, 0.1, "The standard deviation of the noise of `gaussian`.", least=0),
-    "soft.estimator": Setting(
-        str,
-        "none",
-        "What tells Soft-InfoNCE how similar a negative is. `none` gives all negatives the same weight.",
-        choices=("none", "bm25", "simcse", "trained"),
-    ),
-    "soft.model": ModelSetting(str, "", "The estimator's encoder. If empty, one is trained first."),
-    "soft.alpha": Setting(float, None, f"How much similarity lowers a weight. {_PUBLISHED}", least=0),
-    "soft.beta": Setting(float, None, f"The weight before it is lowered. {_PUBLISHED}", least=1e-6),
-    "soft.temperature": Setting(
-        float, None, f"The estimator's similarities are divided by this. {_PUBLISHED}", least=1e-6
-    ),
-}
+        choices=(
+            "none",
+            "mix",
+            "interpolation",
+            "extrapolation",
+            "linear",
+            "perturbation",
+            "binary",
+            "gaussian",
+        ),
+    )
+    """How further views are made of each vector. `mix` draws a method at each step."""
+    copies: int = setting("augment.copies", 5, least=0, most=100)
+    """How many further views each vector gets."""
+    linear_range: float = setting("augment.linear_range", 0.1, least=0, most=1)
+    """How far interpolation and extrapolation go at most."""
+    drop_rate: float = setting("augment.drop_rate", 0.1, least=0, most=0.9)
+    """The share of features that `perturbation` drops."""
+    swap_rate: float = setting("augment.swap_rate", 0.25, least=0, most=1)
+    """The share of features that `binary` takes from another example."""
+    deviation: float = setting("augment.deviation", 0.1, least=0)
+    """The standard deviation of the noise of `gaussian`."""
 
 
-def training_reads(config: ConfigDict) -> list[str]:
-    """The settings that training a dual encoder reads."""
-    sources = [key for key in SETTINGS if section(key) == "data"]
-    names = ["method", "seed", "corpus", "train", "mesh", "reco.train_count", *sources]
-    names += dataset_reads(config[key] for key in sources)
-    names.append("negatives" if config.negatives.source else "negatives.source")
-    names.append("lora" if config.lora.rank else "lora.rank")
-    return [*names, *QUERY_FILES, *encoder_reads(), *objective_reads(config)]
+@group
+class SoftSettings:
+    estimator: str = setting("soft.estimator", "none", choices=("none", "bm25", "simcse", "trained"))
+    """What tells Soft-InfoNCE how similar a negative is. `none` gives all negatives the same weight."""
+    model: str = setting("soft.model", "", names="model")
+    """The estimator's encoder. If empty, one is trained first."""
+    alpha: float | None = setting("soft.alpha", None, least=0)
+    """How much similarity lowers a weight. If unset, it has the estimator's published value."""
+    beta: float | None = setting("soft.beta", None, least=1e-6)
+    """The weight before it is lowered. If unset, it has the estimator's published value."""
+    temperature: float | None = setting("soft.temperature", None, least=1e-6)
+    """The estimator's similarities are divided by this. If unset, it has the estimator's published value."""
 
 
-def objective_reads(config: ConfigDict) -> list[str]:
-    """The settings that the loss reads."""
-    names = ["contrastive"]
-    names.append("augment.method" if config.augment.method == "none" else "augment")
-    names.append("soft.estimator" if config.soft.estimator == "none" else "soft")
-    if config.contrastive.loss != INFO_NCE:
-        names.append(section_of(config.contrastive.loss))
-    return names
+@group
+class LossSettings:
+    objective: str = setting("contrastive.objective", "pairs", choices=("pairs", "simcse"))
+    """What matches what: a query its code, or with `simcse` a query itself under other dropout."""
+    name: str = setting("contrastive.loss", INFO_NCE, choices=(INFO_NCE,), extended_by=Kind.LOSS)
+    """The loss of a batch's vectors."""
+    similarity: str | None = setting("contrastive.similarity", None, choices=("cosine", "dot"))
+    """How the loss compares two vectors. If unset, it is the model's own."""
+    temperature: float | None = setting("contrastive.temperature", None, least=1e-6)
+    """InfoNCE divides each score by this. If unset, it is 0.05 for `cosine` and 1 for `dot`."""
+    augment: AugmentSettings | None = only_if("augment.method", AugmentSettings, off="none")
+    soft: SoftSettings | None = only_if("soft.estimator", SoftSettings, off="none")
+    batch_size: int = also("train.batch_size")
+    for_loss: Values = for_extensions()
+
+    def temperature_for(self, similarity: str) -> float:
+        return self.temperature or _TEMPERATURES[similarity]
+
+
+@group
+class DualEncoderSettings:
+    method: str = also("method")
+    model: str = also("model")
+    encoder: EncoderSettings = nested(EncoderSettings)
+    data: PairSettings = nested(PairSettings)
+    loss: LossSettings = nested(LossSettings)
+    train: TrainSettings = nested(TrainSettings)
+    lora: LoraSettings | None = only_if("lora.rank", LoraSettings)
+    most_generated: int = also("reco.train_count")
+
+
+def warn_of_ignored_in_training(values: Values, named: Collection[str]) -> None:
+    if values["method"] in ("dense", "hybrid"):  # Any other is refused.
+        warn_of_ignored(
+            set_by_user(values, named), read_by(DualEncoderSettings, values), "training a dual encoder"
+        )

@@ -1,31 +1,28 @@
 """The dual encoder's training task."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
 from codedsi_jax.contrastive.estimators import Estimator
-from codedsi_jax.contrastive.objective import Objective, with_similarity
-from codedsi_jax.corpus.digests import first_equals
+from codedsi_jax.contrastive.objective import Objective
+from codedsi_jax.contrastive.pairs import Pairs
+from codedsi_jax.contrastive.settings import DualEncoderSettings
 from codedsi_jax.corpus.records import Generated
+from codedsi_jax.encoding.conventions import Side
+from codedsi_jax.encoding.embedder import Embedder, Encoder, normalize
+from codedsi_jax.encoding.packing import Layout, LengthBuckets, by_width
+from codedsi_jax.encoding.token_cache import Texts, Tokenize, tokenized
+from codedsi_jax.encoding.tokenizer import Tokens, vocabulary_of
 from codedsi_jax.errors import InputError
-from codedsi_jax.models.embedder import Embedder
-from codedsi_jax.models.encoder import Encoder, normalize
-from codedsi_jax.models.layers import Dropout
-from codedsi_jax.models.packing import Layout, by_width
-from codedsi_jax.models.token_cache import Texts, Tokenize, tokenized
-from codedsi_jax.models.tokenizer import Tokens, vocabulary_of
-from codedsi_jax.models.tokenizing import Side
 from codedsi_jax.parallel.mesh import Mine
 from codedsi_jax.parallel.sharding import split_by_batch
-from codedsi_jax.training.step import in_parts, step_count
-from codedsi_jax.training.strata import Strata
+from codedsi_jax.storage.digests import first_equals
+from codedsi_jax.training.step import dropout_of, in_parts
 
 
 class Batch(NamedTuple):
@@ -48,64 +45,52 @@ class PairTask:
         sides: tuple[Tokens, Tokens],
         skip_P: tuple[int, int],
         estimator: Estimator | None,
-        config: ConfigDict,
+        settings: DualEncoderSettings,
         shards: int,
         generated: Sequence[tuple[Tokens, Tokens]] = (),
         negatives: Sequence[Tokens] = (),
     ) -> None:
-        config = with_similarity(config)
-        size = config.train.batch_size
-        self._chunks = config.train.accumulation
+        size = settings.train.batch_size
+        self._chunks = settings.train.accumulation
         self._forms = [(*form, *negatives) for form in (sides, *generated)]
         self._skip_P = skip_P + skip_P[1:] * len(negatives)
-        self._is_cosine = config.contrastive.similarity == "cosine"
+        self._is_cosine = settings.loss.similarity != "dot"
         length_FxN = np.stack([sum(side.lengths for side in form) for form in self._forms])
         self._lengths = length_FxN.sum(0)
         self._identity_NxP = np.column_stack([_identities(sides[:1]), _identities([sides[1], *negatives])])
-        self._strata = Strata(length_FxN.max(0), size, [config.seed])
-        self._layouts = by_width(self._strata.widths, shards * self._chunks)
+        self._buckets = LengthBuckets(length_FxN.max(0), size, [settings.train.seed])
+        self._layouts = by_width(self._buckets.widths, shards * self._chunks)
         self._estimator = estimator
-        self._dropout = Dropout.of(config.train)
-        self._objective = Objective(config, is_combined=bool(generated))
-        self.steps = step_count(config.train, len(self._lengths))
+        self._dropout = dropout_of(settings.train)
+        self._objective = Objective(settings.loss, is_combined=bool(generated))
+        self.steps = settings.train.step_count(len(self._lengths))
         self.truncated_queries = sides[0].truncated
         self.vocabulary = vocabulary_of(*(side for form in self._forms for side in form))
 
     @classmethod
-    def of_texts(
+    def of_pairs(
         cls,
         embedder: Embedder,
-        queries: Sequence[str],
-        code: Sequence[str] | None,
+        pairs: Pairs,
         estimator: Estimator | None,
-        config: ConfigDict,
+        settings: DualEncoderSettings,
         shards: int,
-        exemplars: Generated = (),
-        rewrites: Generated = (),
-        *,
-        negatives: Sequence[Sequence[str]] = (),
-        most_generated: int | None = None,
         tokenize: Tokenize = tokenized,
     ) -> "PairTask":
-        """With no `code` this is SimCSE (Gao et al. 2021): a query matches itself under other dropout.
-
-        Each of `negatives` has a code for every pair.
-        """
-        config = with_similarity(config, model_normalizes=embedder.conventions.normalize)
+        """In SimCSE (Gao et al. 2021), a query matches itself under other dropout."""
 
         def tokens(name: str, side: Side, text: Callable[[int], str]) -> Tokens:
             to_tokens = functools.partial(embedder.tokenize, side=side)
-            texts = Texts(name, len(queries), lambda n: [text(n)], to_tokens, embedder.tokenizing(side))
+            texts = Texts(name, len(pairs.queries), lambda n: [text(n)], to_tokens, embedder.tokenizing(side))
             return tokenize(texts).tokens
 
-        first = tokens("queries", "query", queries.__getitem__)
-        if code is None:
+        first = tokens("queries", "query", pairs.queries.__getitem__)
+        if settings.loss.objective == "simcse":
             skip = embedder.skip("query")
-            return cls((first, first), (skip, skip), estimator, config, shards)
-        second = tokens("code", "code", code.__getitem__)
+            return cls((first, first), (skip, skip), estimator, settings, shards)
+        second = tokens("code", "code", pairs.code.__getitem__)
         skip_P = embedder.skip("query"), embedder.skip("code")
-        if most_generated is None:
-            most_generated = max(map(len, itertools.chain(exemplars, rewrites)), default=0)
+        most_generated = pairs.facts["most_generated"]
         if most_generated and skip_P[0] != skip_P[1]:
             raise InputError("ReCo cannot train a model whose pooling leaves out prompts of two lengths")
 
@@ -119,16 +104,20 @@ class PairTask:
             return tokens(f"{name}{place}", "code", text)
 
         generated = [
-            (form("exemplars", place, queries, exemplars), form("rewrites", place, code, rewrites))
-            for place in range(min(most_generated, config.reco.train_count))
+            (
+                form("exemplars", place, pairs.queries, pairs.exemplars),
+                form("rewrites", place, pairs.code, pairs.rewrites),
+            )
+            for place in range(min(most_generated, settings.most_generated))
         ]
         hard = [
-            tokens(f"negatives{place}", "code", codes.__getitem__) for place, codes in enumerate(negatives)
+            tokens(f"negatives{place}", "code", codes.__getitem__)
+            for place, codes in enumerate(pairs.negatives)
         ]
-        return cls((first, second), skip_P, estimator, config, shards, generated, hard)
+        return cls((first, second), skip_P, estimator, settings, shards, generated, hard)
 
     def batch(self, step: int, mine: Mine = np.arange) -> Batch:
-        numbers = self._strata.draw(step)
+        numbers = self._buckets.draw(step)
         rows = mine(len(numbers))
 
         def pack(layout: Layout, form: tuple[Tokens, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -146,7 +135,7 @@ class PairTask:
         )
 
     def tokens(self, step: int) -> int:
-        return int(self._lengths[self._strata.draw(step)].sum())
+        return int(self._lengths[self._buckets.draw(step)].sum())
 
     def loss(self, model: Encoder, batch: Batch, key: jax.Array) -> jax.Array:
         arrays = jax.tree.map(jnp.asarray, batch)

@@ -4,60 +4,58 @@ import dataclasses
 import itertools
 import json
 import logging
-from collections.abc import Collection
 from typing import Any
 
-from ml_collections import ConfigDict
-
-from codedsi_jax import storage
+from codedsi_jax import migrate, storage
 from codedsi_jax.contrastive import estimators
-from codedsi_jax.contrastive.objective import loss_signature, with_similarity
+from codedsi_jax.contrastive.objective import loss_signature
 from codedsi_jax.contrastive.pairs import DEPTH, HeldOut, Pairs, load_pairs, pairs_key
-from codedsi_jax.contrastive.settings import INFO_NCE, training_reads
+from codedsi_jax.contrastive.settings import INFO_NCE, DualEncoderSettings
 from codedsi_jax.contrastive.task import PairTask
-from codedsi_jax.corpus.digests import json_digest
-from codedsi_jax.corpus.rankings import OpenRanker
+from codedsi_jax.corpus.cache import KeptInput
+from codedsi_jax.corpus.records import OpenRanker
 from codedsi_jax.corpus.seen import query_key
+from codedsi_jax.encoding.embedder import Embedder, Encoder, load_embedder
+from codedsi_jax.encoding.export import export_embedder
+from codedsi_jax.encoding.token_cache import TokenCache
 from codedsi_jax.errors import InputError
 from codedsi_jax.models import lora
-from codedsi_jax.models.configured import embedder_to_train
-from codedsi_jax.models.embedder import Embedder, load_embedder
-from codedsi_jax.models.encoder import Encoder
-from codedsi_jax.models.export import export_embedder
-from codedsi_jax.models.resume import kept_by_all
-from codedsi_jax.models.token_cache import TokenCache
 from codedsi_jax.models.weights.files import model_digest
 from codedsi_jax.models.weights.tensor_files import publish_model
 from codedsi_jax.parallel import hosts
 from codedsi_jax.parallel.mesh import batch_shards, make_mesh
-from codedsi_jax.settings.load import load_config, warn_of_ignored
-from codedsi_jax.settings.values import as_config, only, training_settings, values_of
+from codedsi_jax.settings.groups import read, read_by
+from codedsi_jax.settings.schema import Values, training_values
 from codedsi_jax.storage import Place
-from codedsi_jax.training import snapshot
-from codedsi_jax.training.inputs import KeptInput
+from codedsi_jax.storage.digests import json_digest
+from codedsi_jax.storage.kept import Kept
 from codedsi_jax.training.loop import best_of, check_length, train
-from codedsi_jax.training.step import step_count
-from codedsi_jax.training.workdir import BEST, CHECKPOINTS, INPUT, changed, claim, run_settings
+from codedsi_jax.training.snapshot import SNAPSHOT_STEP, take_snapshot
+from codedsi_jax.training.workdir import (
+    ESTIMATOR,
+    INPUT,
+    MODEL,
+    REPORT,
+    claim,
+    is_snapshot,
+    read_record,
+    results_in,
+    run_settings,
+)
 
 log = logging.getLogger(__name__)
 
-MODEL = "model"
-REPORT = "report.json"
-
-_ESTIMATOR = "estimator"
-# A stored run may have these without its command naming them: they were the defaults when it began.
-_FORMER_DEFAULTS = {"contrastive.similarity": "dot", "contrastive.temperature": 1.0}
 
 # What changes in a run's config to train its estimator, when it names none.
-_PLAIN = {
+_INFO_NCE_ALONE = {
     "negatives.source": "",
     "soft.estimator": "none",
     "augment.method": "none",
     "contrastive.loss": INFO_NCE,
 }
 _ESTIMATOR_SETTINGS = {
-    "trained": _PLAIN | {"contrastive.similarity": "dot", "contrastive.temperature": 1.0},
-    "simcse": _PLAIN
+    "trained": _INFO_NCE_ALONE | {"contrastive.similarity": "dot", "contrastive.temperature": 1.0},
+    "simcse": _INFO_NCE_ALONE
     | {
         "contrastive.objective": "simcse",
         "contrastive.similarity": "cosine",
@@ -68,25 +66,8 @@ _ESTIMATOR_SETTINGS = {
 }
 
 
-def train_from_config(
-    config: ConfigDict,
-    workdir: Place,
-    open_ranker: OpenRanker,
-    snapshot_of: Place | None = None,
-    named: Collection[str] = (),
-) -> dict[str, Any]:
-    """`train_encoder` for a user's own config, which may be meant for another command."""
-    if config.method not in ("dense", "hybrid"):
-        command = "gift run" if config.method == "gift" else "index"
-        raise InputError(
-            f"this config is for the method {config.method}; give it to `codedsi {command}` instead"
-        )
-    warn_of_ignored(config, only(config, training_reads(config)), "training a dual encoder", named)
-    return train_encoder(config, workdir, open_ranker=open_ranker, snapshot_of=snapshot_of)
-
-
-def train_encoder(
-    config: ConfigDict,
+def train_dual_encoder(
+    given: Values,
     workdir: Place,
     pairs: Pairs | None = None,
     *,
@@ -99,35 +80,43 @@ def train_encoder(
     """
     if snapshot_of is not None and storage.is_same_place(snapshot_of, workdir):
         raise InputError(f"{workdir}: a snapshot needs another folder than its run's")
-    config = only(config, training_reads(config))
-    _check(config)
-    mesh = make_mesh(config)
-    config = _as_the_run_began(config, snapshot_of or workdir)
-    embedder = embedder_to_train(config)
-    config = with_similarity(config, model_normalizes=embedder.conventions.normalize)
-    signature = loss_signature(config, embedder.encoder.width)
-    kept = KeptInput(workdir / INPUT, None if pairs else pairs_key(config))
-    pairs = pairs or load_pairs(config, kept, open_ranker)
-    with claim(workdir, config, pairs.facts["digest"], signature, may_grow=True):
-        report: dict[str, Any] = {"steps": step_count(config.train, len(pairs.queries))}
+    values = read_by(DualEncoderSettings, given)
+    values |= hosts.once(lambda: _begun_with(snapshot_of or workdir, values))
+    settings = read(DualEncoderSettings, values)
+    _check(settings)
+    mesh = make_mesh(settings.train)
+    embedder = embedder_to_train(settings)
+    similarity = "cosine" if embedder.conventions.normalize else "dot"
+    values["contrastive.similarity"] = similarity
+    values["contrastive.temperature"] = settings.loss.temperature_for(similarity)
+    settings = read(DualEncoderSettings, values)
+    signature = loss_signature(settings.loss, embedder.encoder.width)
+    kept = KeptInput(workdir / INPUT, None if pairs else pairs_key(settings.data))
+    pairs = pairs or load_pairs(settings.data, kept, open_ranker)
+    run = run_settings(values, pairs.facts["digest"], signature)
+    with claim(workdir, run, may_grow=True):
+        report: dict[str, Any] = {"steps": settings.train.step_count(len(pairs.queries))}
         if snapshot_of is not None:
-            settings = run_settings(config, pairs.facts["digest"], signature)
-            report[snapshot.STEP] = hosts.once(lambda: snapshot.take_snapshot(snapshot_of, workdir, settings))
+            report[SNAPSHOT_STEP] = hosts.once(lambda: take_snapshot(snapshot_of, workdir, run))
         elif finished := hosts.once(lambda: _finished(workdir, report["steps"])):
             log.info("this run has finished already")
             return finished
         kept.keep()
-        task = _task(embedder, pairs, config, workdir, batch_shards(mesh))
-        is_validated = config.contrastive.objective != "simcse"  # SimCSE has no labels to be judged by.
-        start = _starting_mrr(embedder, pairs, config, workdir) if is_validated else None
+        tokenize = TokenCache(workdir / INPUT / "tokens", pairs.facts["digest"])
+        estimator = _estimator(embedder, pairs, settings, values, workdir, tokenize)
+        task = PairTask.of_pairs(embedder, pairs, estimator, settings, batch_shards(mesh), tokenize)
+        is_validated = settings.loss.objective != "simcse"  # SimCSE has no labels to be judged by.
+        start = _starting_mrr(embedder, pairs, values, workdir) if is_validated else None
 
         def validate(encoder: Encoder, step: int) -> float:
             so_far = dataclasses.replace(embedder, encoder=encoder)
             return _mrr(pairs.valid, so_far, f"validation, step {step}")
 
-        if config.lora.rank:
-            lora.adapt(embedder.encoder.backbone, config.lora.rank, config.lora.alpha, config.seed)
-        encoder = train(embedder.encoder, task, config, mesh, workdir, validate if is_validated else None)
+        if settings.lora:
+            lora.adapt(embedder.encoder.backbone, settings.lora)
+        encoder = train(
+            embedder.encoder, task, settings.train, mesh, workdir, validate if is_validated else None
+        )
         lora.merge(encoder.backbone)
         queries = itertools.chain(pairs.queries, pairs.valid.validation.queries)
         seen = embedder.seen.union(map(query_key, queries))
@@ -138,33 +127,29 @@ def train_encoder(
         _warn_of_truncated(task.truncated_queries, len(pairs.queries), "training")
         if start is not None:
             # A snapshot that has not been validated yet is of its last step.
-            step = best_of(workdir).get("best_step", report.get(snapshot.STEP, 0))
-            embedder, figures = _best(embedder, step, start, pairs, config)
+            step = best_of(workdir).get("best_step", report.get(SNAPSHOT_STEP, 0))
+            embedder, figures = _best(embedder, step, start, pairs, settings)
             report |= figures
         _publish(dataclasses.replace(embedder, seen=seen), report, workdir)
     return report
 
 
-def _as_the_run_began(config: ConfigDict, workdir: Place) -> ConfigDict:
-    """Where `config` is unset, a run that has trained with the dot product or temperature 1 keeps that."""
-    values = values_of(config)
-    unset = {key: value for key, value in _FORMER_DEFAULTS.items() if values[key] is None}
+def embedder_to_train(settings: DualEncoderSettings) -> Embedder:
+    train = settings.train
+    return load_embedder(settings.model, train.dtype, settings.encoder, settings.loss.similarity, train.seed)
 
-    def recorded() -> dict[str, Any]:
-        if not any((workdir / name).exists() for name in (CHECKPOINTS, BEST, MODEL, _ESTIMATOR)):
-            return {}
-        differing = changed(workdir, unset)
-        return {key: value for key, value in unset.items() if key not in differing}
 
-    kept = hosts.once(recorded)
+def _begun_with(workdir: Place, values: Values) -> dict[str, Any]:
+    record = read_record(workdir) if results_in(workdir) else None
+    kept = migrate.begun_with(record["settings"], values) if record else {}
     for key, value in kept.items():
         log.info("the run in %s began with config.%s=%s, and keeps that", workdir, key, value)
-    return as_config(values | kept)
+    return kept
 
 
 def _finished(workdir: Place, steps: int) -> dict[str, Any] | None:
     """The report, if the run has taken just these steps. Any other run is left to go on."""
-    if snapshot.is_snapshot(workdir):
+    if is_snapshot(workdir):
         raise InputError(f"{workdir}: holds a snapshot of another run; choose another folder")
     if not (workdir / REPORT).is_file() or not (workdir / MODEL).is_dir():
         return None
@@ -173,32 +158,15 @@ def _finished(workdir: Place, steps: int) -> dict[str, Any] | None:
     return report if report["steps"] == steps else None
 
 
-def _task(embedder: Embedder, pairs: Pairs, config: ConfigDict, workdir: Place, shards: int) -> PairTask:
-    tokenize = TokenCache(workdir / INPUT / "tokens", pairs.facts["digest"])
-    return PairTask.of_texts(
-        embedder,
-        pairs.queries,
-        None if config.contrastive.objective == "simcse" else pairs.code,
-        _estimator(embedder, pairs, config, workdir, tokenize),
-        config,
-        shards,
-        pairs.exemplars,
-        pairs.rewrites,
-        negatives=pairs.negatives,
-        most_generated=pairs.facts["most_generated"],
-        tokenize=tokenize,
-    )
-
-
 def _best(
-    trained: Embedder, step: int, start: float, pairs: Pairs, config: ConfigDict
+    trained: Embedder, step: int, start: float, pairs: Pairs, settings: DualEncoderSettings
 ) -> tuple[Embedder, dict[str, Any]]:
     """The better of the best checkpoint and the starting model, whose MRR is `start`, and its figures."""
     best = trained
     valid = _figures(pairs.valid, trained, "validation, best checkpoint")
     if valid["mrr"] < start:
         log.warning("training did not improve on the model that it started from, so that model is exported")
-        best = embedder_to_train(config)
+        best = embedder_to_train(settings)
         step = 0
         valid["mrr"] = start
     elif valid["mrr"] == start:
@@ -209,50 +177,62 @@ def _best(
     return best, figures
 
 
-def _check(config: ConfigDict) -> None:
-    is_info_nce = config.contrastive.objective == "pairs" and config.contrastive.loss == INFO_NCE
-    if config.negatives.source and not is_info_nce:
+def _check(settings: DualEncoderSettings) -> None:
+    if settings.method not in ("dense", "hybrid"):
+        command = "gift run" if settings.method == "gift" else "index"
+        raise InputError(
+            f"this config is for the method {settings.method}; give it to `codedsi {command}` instead"
+        )
+    is_info_nce = settings.loss.objective == "pairs" and settings.loss.name == INFO_NCE
+    if settings.data.negatives and not is_info_nce:
         raise InputError("hard negatives are for InfoNCE on pairs, and not for SimCSE or a registered loss")
-    if config.soft.estimator != "none":
-        estimators.weight_settings(config.soft, config.train.batch_size)
-    if config.contrastive.objective == "simcse" and not config.train.dropout:
+    if settings.loss.soft:
+        estimators.weight_settings(settings.loss.soft, settings.train.batch_size)
+    if settings.loss.objective == "simcse" and not settings.train.dropout:
         raise InputError("SimCSE's two views differ only by dropout, so config.train.dropout must be above 0")
 
 
 def _estimator(
-    embedder: Embedder, pairs: Pairs, config: ConfigDict, workdir: Place, tokenize: TokenCache
+    embedder: Embedder,
+    pairs: Pairs,
+    settings: DualEncoderSettings,
+    values: Values,
+    workdir: Place,
+    tokenize: TokenCache,
 ) -> estimators.Estimator | None:
-    kind = config.soft.estimator
-    if kind == "none":
+    if settings.loss.soft is None:
         return None
+    kind = settings.loss.soft.estimator
     if kind == "bm25":
         return estimators.bm25_estimator(embedder, pairs.queries, tokenize)
-    name = config.soft.model
+    name = settings.loss.soft.model
     if not name:
         log.info("config.soft.model names no estimator, so one is trained first")
         # A run that goes on keeps its estimator.
-        if not hosts.once((workdir / _ESTIMATOR / REPORT).is_file):
-            plain = dataclasses.replace(pairs, negatives=())
-            train_encoder(load_config(config, _ESTIMATOR_SETTINGS[kind]), workdir / _ESTIMATOR, plain)
-        name = str(workdir / _ESTIMATOR / MODEL)
-    frozen = load_embedder(name, config.train.dtype)
-    vectors = _kept_for(name, pairs, config, workdir) / "estimator"
+        if not hosts.once((workdir / ESTIMATOR / REPORT).is_file):
+            without_negatives = dataclasses.replace(pairs, negatives=())
+            train_dual_encoder(
+                {**values, **_ESTIMATOR_SETTINGS[kind]}, workdir / ESTIMATOR, without_negatives
+            )
+        name = str(workdir / ESTIMATOR / MODEL)
+    frozen = load_embedder(name, settings.train.dtype)
+    vectors = _kept_for(name, pairs, values, workdir) / "estimator"
     if kind == "simcse":
         return estimators.simcse_estimator(frozen, pairs.queries, vectors)
     return estimators.trained_estimator(frozen, pairs.queries, pairs.code, vectors)
 
 
-def _starting_mrr(embedder: Embedder, pairs: Pairs, config: ConfigDict, workdir: Place) -> float:
+def _starting_mrr(embedder: Embedder, pairs: Pairs, values: Values, workdir: Place) -> float:
     def measure() -> float:
         # With a copy of the embedder, whose weights leave the devices with it.
         return _mrr(pairs.valid, dataclasses.replace(embedder), "validation, before training")
 
-    return kept_by_all(_kept_for(config.model, pairs, config, workdir) / "mrr.json", measure)
+    return Kept(_kept_for(values["model"], pairs, values, workdir) / "mrr.json").get_together(measure)
 
 
-def _kept_for(model: str, pairs: Pairs, config: ConfigDict, workdir: Place) -> Place:
+def _kept_for(model: str, pairs: Pairs, values: Values, workdir: Place) -> Place:
     """For what a model makes of the pairs. Until its first checkpoint, a folder may change its run."""
-    origin = [hosts.once(lambda: model_digest(model)), pairs.facts["digest"], training_settings(config)]
+    origin = [hosts.once(lambda: model_digest(model)), pairs.facts["digest"], training_values(values)]
     return workdir / INPUT / json_digest(origin)[:16]
 
 

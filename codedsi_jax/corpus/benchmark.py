@@ -6,10 +6,10 @@ import itertools
 import logging
 from collections.abc import Sequence
 
-from codedsi_jax.corpus.digests import json_digest
 from codedsi_jax.corpus.records import Document, Query, without_queries
 from codedsi_jax.corpus.seen import letters
 from codedsi_jax.errors import InputError
+from codedsi_jax.storage.digests import json_digest
 
 log = logging.getLogger(__name__)
 

@@ -74,7 +74,7 @@ def judged(query: Query, judgements: list[Judgement]) -> Query:
         query,
         relevant=tuple(name for name, grade in grades.items() if grade >= 1),
         grades={} if set(grades.values()) == {1} else grades,
-        _places={each.document: each.place for each in judgements},
+        _judged_at={each.document: each.place for each in judgements},
     )
 
 

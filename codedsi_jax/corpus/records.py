@@ -1,4 +1,4 @@
-"""What is searched, and what is asked."""
+"""What is searched, what is asked, and what is found."""
 
 import dataclasses
 import functools
@@ -7,15 +7,17 @@ import json
 import math
 import re
 import urllib.parse
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from codedsi_jax.corpus.digests import digest_of
+from codedsi_jax.corpus.lines import LazySequence
 from codedsi_jax.corpus.ranker import Ranker
-from codedsi_jax.corpus.shelf import Shelf
 from codedsi_jax.errors import EmptyCorpusError, InputError
+from codedsi_jax.storage.digests import digest_of
+
+Ranking = list[tuple[int, float]]  # Document numbers with their scores, best first.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -79,7 +81,7 @@ class Query:
     exemplars: tuple[str, ...] = ()
     language: str | None = None
     # For messages: the file and line of each judgement.
-    _places: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    _judged_at: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False, repr=False)
     # The CodeSearchNet challenge's own measure also counts judged functions that the pool lacks.
     _challenge_grades: Mapping[str, float] = dataclasses.field(
         default_factory=dict, compare=False, repr=False
@@ -142,7 +144,7 @@ class Corpus:
     `positions[n]` is where document `n` stood in its source.
     """
 
-    documents: Shelf[Document]
+    documents: LazySequence[Document]
     positions: np.ndarray
     known_digest: str = ""
     teacher: Ranker | None = None  # Of `config.teacher.source`, for a method that reads it.
@@ -162,7 +164,7 @@ class Corpus:
                 )
             return document
 
-        given = shelve(itertools.starmap(checked, enumerate(documents)))
+        given = spool(itertools.starmap(checked, enumerate(documents)))
         if not given and not may_be_empty:
             raise EmptyCorpusError("the corpus has no documents")
         positions = np.array([position_of[name] for name in sorted(position_of, reverse=True)], int)
@@ -172,7 +174,7 @@ class Corpus:
         return Corpus(self.documents.take(numbers), self.positions[numbers])
 
     @property
-    def code(self) -> Shelf[str]:
+    def code(self) -> LazySequence[str]:
         return self.documents.map(lambda document: document.code)
 
     @property
@@ -186,12 +188,12 @@ class Corpus:
         return digest_of(itertools.chain(self.documents.lines(), [self.positions.tobytes()]))
 
 
-def shelve(documents: Iterable[Document]) -> Shelf[Document]:
-    return Shelf.of((as_line(as_row(document)) for document in documents), from_line)
+def spool(documents: Iterable[Document]) -> LazySequence[Document]:
+    return LazySequence.of((as_line(as_row(document)) for document in documents), from_line)
 
 
 def from_line(line: bytes) -> Document:
-    """Checks nothing: an index keeps opening with whatever the release that built it took in."""
+    """Checks nothing: the line is one that this package wrote."""
     row = json.loads(line)
     document = object.__new__(Document)
     for name in FIELDS:
@@ -219,3 +221,33 @@ def without_white_space(name: str) -> str:
 def first_paragraph(text: str) -> str:
     """Documentation up to its first blank line, on one line."""
     return " ".join(re.split(r"\n\s*\n", text.strip(), maxsplit=1)[0].split())
+
+
+Found = tuple[np.ndarray, np.ndarray]  # Document numbers and their scores, both [queries, k].
+
+
+# From the name of an index or a run, with the queries and documents that a run's ids may refer to.
+OpenRanker = Callable[[str, Iterable[Query], Iterable[Document]], Ranker]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Hit:
+    """A search result. Higher scores are better; scores of different indexes do not compare."""
+
+    document: Document
+    score: float
+
+
+def best_first(scored: Iterable[tuple[int, float]]) -> Ranking:
+    """Of equal scores the lower number comes first, which is the larger id."""
+    return sorted(scored, key=lambda item: (-item[1], item[0]))
+
+
+def as_found(rows: Sequence[Found], k: int) -> Found:
+    """From each query's documents and scores. A row with fewer than `k` ends in -1."""
+    document_QxK = np.full((len(rows), k), -1, np.int32)
+    score_QxK = np.full((len(rows), k), -np.inf, np.float32)
+    for row, (documents, scores) in enumerate(rows):
+        document_QxK[row, : len(documents)] = documents
+        score_QxK[row, : len(documents)] = scores
+    return document_QxK, score_QxK

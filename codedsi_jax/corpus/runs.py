@@ -1,9 +1,13 @@
-"""Reads runs: TREC's, with or without the tag, and MS MARCO's."""
+"""Reads and writes files of results: TREC's runs, MS MARCO's, and WebQueryTest's submission."""
 
+import contextlib
 import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from codedsi_jax import storage
+from codedsi_jax.corpus.records import Document, Hit, Query
 from codedsi_jax.corpus.rows import ambiguous, is_numeral, number_at, read_lines, splits
 from codedsi_jax.errors import Faults, InputError
 
@@ -11,6 +15,8 @@ _TREC = "query Q0 document rank score tag"
 _UNTAGGED = "query Q0 document rank score"
 _MARCO = "query document rank"
 _THOUSANDS_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+
+Write = Callable[[Sequence[Query], Sequence[Sequence[Hit]]], None]
 
 
 class _Result(NamedTuple):
@@ -117,3 +123,40 @@ def _best_first(scores: dict[str, float]) -> dict[str, float]:
     """Of equal scores, the larger id comes first."""
     names = sorted(scores, key=lambda name: (scores[name], name), reverse=True)
     return {name: scores[name] for name in names}
+
+
+@contextlib.contextmanager
+def run_writer(path: Path, tag: str) -> Iterator[Write]:
+    """Scores keep every digit, so that `trec_eval`, which sorts by them, sees the same order."""
+
+    def write(queries: Sequence[Query], rankings: Sequence[Sequence[Hit]]) -> None:
+        for query, hits in zip(queries, rankings, strict=True):
+            for rank, hit in enumerate(hits, 1):
+                _check_id(query.id, path)
+                _check_id(hit.document.id, path)
+                line = f"{query.id} Q0 {hit.document.id} {rank} {hit.score!r} {tag}\n"
+                file.write(line.encode(errors="backslashreplace"))
+
+    with storage.writing(path) as file:
+        yield write
+
+
+def _check_id(name: str, path: Path) -> None:
+    if name.split() != [name]:
+        raise InputError(f"{path}: a run file cannot hold the id {name!r}, which has white space")
+
+
+def write_submission(
+    path: Path, queries: Sequence[Query], rankings: Sequence[Sequence[Hit]], pool: Iterable[Document]
+) -> None:
+    """A pair is labelled 1 if its code is among its query's results. The two have the same id."""
+    code = {document.id: document.code for document in pool}
+    if unknown := [query.id for query in queries if query.id not in code]:
+        raise InputError(
+            f"{len(unknown)} pairs have no document in the index (first: {unknown[0]}); index webquery:FILE"
+        )
+    lines = []
+    for query, hits in zip(queries, rankings, strict=True):
+        is_found = any(hit.document.code == code[query.id] for hit in hits)
+        lines.append(f"{query.id}\t{is_found:d}\n")
+    storage.write(path, "".join(lines).encode())

@@ -1,27 +1,42 @@
 """The settings of reading a corpus."""
 
-from codedsi_jax.settings.declare import FreeSetting, Setting, SourceSetting
+from collections.abc import Iterable
 
-SETTINGS = {
-    "corpus.unit": FreeSetting(
-        str,
-        "auto",
-        "What is taken from a folder of code: its `functions`, or `everything`. "
-        "`auto` is everything, unless docs are stripped.",
-        choices=("auto", "everything", "functions"),
-    ),
-    "corpus.strip_docs": Setting(bool, False, "Remove docstrings from the code, and keep them as queries."),
-    "corpus.strip_comments": Setting(bool, False, "Remove comments from the code."),
-    "corpus.tokens": Setting(bool, False, "Read CodeSearchNet's token lists in place of its text."),
-    "corpus.include": Setting(str, "", "Take only the files that match these patterns, one on each line."),
-    "corpus.exclude": Setting(str, "", "Leave out the files that match these patterns, one on each line."),
-    "data.queries": SourceSetting(
-        str, "", "A queries file with answers, which join the docstrings in training."
-    ),
-    "data.qrels": SourceSetting(str, "", "A TREC or BEIR file with the answers to `data.queries`."),
-    "data.valid_queries": SourceSetting(
-        str, "", "A queries file with answers, on which `hybrid` and every DSI that trains check themselves."
-    ),
-}
+from codedsi_jax.settings import extensions
+from codedsi_jax.settings.extensions import Kind
+from codedsi_jax.settings.groups import for_extensions, group, setting
+from codedsi_jax.settings.schema import Values
 
-QUERY_FILES = ("data.queries", "data.qrels")
+
+@group
+class CorpusSettings:
+    unit: str = setting(
+        "corpus.unit", "auto", choices=("auto", "everything", "functions"), affects_training=False
+    )
+    """What is taken from a folder of code: its `functions`, or `everything`. `auto` is everything, unless
+    docs are stripped."""
+    strip_docs: bool = setting("corpus.strip_docs", False)
+    """Remove docstrings from the code, and keep them as queries."""
+    strip_comments: bool = setting("corpus.strip_comments", False)
+    """Remove comments from the code."""
+    tokens: bool = setting("corpus.tokens", False)
+    """Read CodeSearchNet's token lists in place of its text."""
+    include: str = setting("corpus.include", "")
+    """Take only the files that match these patterns, one on each line."""
+    exclude: str = setting("corpus.exclude", "")
+    """Leave out the files that match these patterns, one on each line."""
+    for_datasets: Values = for_extensions()
+
+
+@group
+class TrainingQueries:
+    path: str = setting("data.queries", "", names="source")
+    """A queries file with answers, which join the docstrings in training."""
+    qrels: str = setting("data.qrels", "", names="source")
+    """A TREC or BEIR file with the answers to `data.queries`."""
+
+
+def dataset_sections(sources: Iterable[str]) -> list[str]:
+    """The sections of settings of the registered data sets that these sources name."""
+    kinds = {source.partition(":")[0].lower() for source in sources if ":" in source}
+    return [extensions.section_of(name) for name in extensions.registered(Kind.DATASET) if name in kinds]

@@ -7,7 +7,6 @@ import random
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.records import Corpus, Document, real_queries
 from codedsi_jax.corpus.seen import letters, query_key
@@ -58,20 +57,19 @@ class Validation:
         return Validation([self.queries[n] for n in chosen], [self.relevant[n] for n in chosen])
 
 
-def validation_queries(corpus: Corpus, config: ConfigDict) -> Validation | None:
-    """Those of `config.data.valid_queries`, or else a sample of docstrings, if there are enough."""
-    if config.data.valid_queries:
-        return _from_file(config.data.valid_queries, corpus)
+def validation_queries(corpus: Corpus, path: str, seed: int) -> Validation | None:
+    """Those of the file, or with none a sample of docstrings, if there are enough."""
+    if path:
+        return _from_file(path, corpus)
     usable = [n for n, document in enumerate(corpus.documents) if has_separate_docstring(document)]
     if len(usable) < _FEWEST_DOCSTRINGS:
         return None
-    chosen = random.Random(config.seed).sample(usable, min(len(usable), _MOST_DOCSTRINGS))
+    chosen = random.Random(seed).sample(usable, min(len(usable), _MOST_DOCSTRINGS))
     return Validation.of_docstrings(corpus.documents, chosen)
 
 
-def held_out_queries(corpus: Corpus, config: ConfigDict) -> Validation | None:
-    """Those of `config.data.valid_queries`, but for any that a document has to train on."""
-    path = config.data.valid_queries
+def held_out_queries(corpus: Corpus, path: str) -> Validation | None:
+    """Those of the file, but for any that a document has to train on."""
     if not path:
         return None
     given = _from_file(path, corpus)
@@ -90,7 +88,7 @@ def held_out_queries(corpus: Corpus, config: ConfigDict) -> Validation | None:
 
 
 def _from_file(path: str, corpus: Corpus) -> Validation:
-    from codedsi_jax.corpus.queries import read_queries  # A search does without the readers.
+    from codedsi_jax.corpus.reading import read_queries  # A search does without the readers.
 
     number = {document.id: n for n, document in enumerate(corpus.documents)}
     queries = [query for query in read_queries(path) if query.relevant]

@@ -29,6 +29,14 @@ class Beams(NamedTuple):
 Scorer = Callable[[Beams, jax.Array, jax.Array], tuple[jax.Array, Any]]
 
 
+class Decoding(NamedTuple):
+    """A model's decoding of one query, to be run without `jax.jit`."""
+
+    scorer: Scorer
+    cache: Any
+    logits: Callable[[Beams, jax.Array], jax.Array]  # Of the beams' children, [1, K, C].
+
+
 def beam_search(
     scorer: Scorer,
     cache: Any,

@@ -5,6 +5,7 @@ document: the rest of that docid leaves no choice, so it is neither stored, trai
 """
 
 import dataclasses
+import numbers
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,14 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from codedsi_jax.errors import InputError
+
 ROOT = 0
 NO_DOCUMENT = -1
 END = 0  # The symbol that closes every docid, so that none is a prefix of another.
+
+DOCIDS = "docids.json"  # In an index, as is the next.
+TRIE = "trie.safetensors"
 
 _ARRAYS = ("first_child", "symbol", "document")
 
@@ -77,7 +83,7 @@ def closed_rows(docids: Sequence[Sequence[int]]) -> np.ndarray:
     return symbol_NxT
 
 
-def build_trie(symbol_NxT: np.ndarray) -> Trie:
+def trie_of_rows(symbol_NxT: np.ndarray) -> Trie:
     """Row `n` is the docid of document `n`. Rows must be distinct."""
     members = np.lexsort(symbol_NxT.T[::-1])  # The documents not yet at a leaf, in the order of their docids.
     parent_of_member = np.full(len(members), ROOT)
@@ -109,3 +115,20 @@ def build_trie(symbol_NxT: np.ndarray) -> Trie:
         depth=len(parents),
         fan_out=int(child_count.max()),
     )
+
+
+def build_trie(docids: Sequence[Sequence[int]]) -> Trie:
+    """The trie in which document `n` has the docid `docids[n]`.
+
+    A docid is a sequence of symbols, which are whole numbers from 1. The docids must be distinct, but one
+    may be a prefix of another: each is closed with the symbol 0.
+    """
+    if not len(docids):
+        raise InputError("a trie needs at least one docid")
+    for number, docid in enumerate(docids):
+        if not all(isinstance(symbol, numbers.Integral) and 0 < int(symbol) < 2**31 for symbol in docid):
+            raise InputError(f"docid {number} is {docid!r:.100}; its symbols must be whole numbers from 1")
+    try:
+        return trie_of_rows(closed_rows(docids))
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -1,15 +1,26 @@
 """Several systems on the same queries. The first is the baseline."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from codedsi_jax import storage
+from codedsi_jax.corpus.records import Query
+from codedsi_jax.evaluation.judging import warn
 from codedsi_jax.evaluation.metrics import METRICS
-from codedsi_jax.evaluation.scoring import Scores
+from codedsi_jax.evaluation.scoring import Scores, score_index, score_run
 from codedsi_jax.evaluation.tables import Table
+from codedsi_jax.search.index import Index, open_index
 from codedsi_jax.significance import LEAST_P, holm, interval, paired_p_value
+from codedsi_jax.storage.digests import digest_of
+
+log = logging.getLogger(__name__)
 
 _LEVEL = 0.05
 _ROUNDING = 1e-9  # Gains that cancel may leave this much.
@@ -176,3 +187,62 @@ def _disagreement(contrast: Contrast) -> str:
         f"systems differ on few queries, and here they differ on {wins + losses}. "
         "The verdict follows the test."
     )
+
+
+class _Keeper(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
+
+
+@contextlib.contextmanager
+def kept_warnings() -> Iterator[list[str]]:
+    """They are logged as ever, and also added to the list."""
+    keeper = _Keeper()
+    package_log = logging.getLogger("codedsi_jax")
+    package_log.addHandler(keeper)
+    try:
+        yield keeper.messages
+    finally:
+        package_log.removeHandler(keeper)
+
+
+def scored_systems(
+    names: Sequence[str], queries: list[Query], k: int, changes: Mapping[str, Any], ignores_own_id: bool
+) -> list[System]:
+    """The indexes are scored first, since their documents tell whether a run is of the same corpus."""
+    systems = {}
+    known_ids: set[str] = set()
+    for name in sorted(names, key=lambda name: not storage.place(name).is_dir()):
+        with kept_warnings() as warnings:
+            if storage.place(name).is_dir():
+                index = open_index(name, overrides=changes)
+                scores = score_index(index, queries, k, ignores_own_id=ignores_own_id)
+                ids = [document.id for document in index]
+                known_ids.update(ids)
+                facts = _facts(index, scores, ids)
+                seen = [query.id for query in scores.queries if index.has_seen(query.text)]
+                warn(f"queries were trained or tuned on by {name}", seen)
+            else:
+                scores = score_run(Path(name), queries, k, known_ids, ignores_own_id=ignores_own_id)
+                facts = {"Method": "a run file, which does not say its corpus or which queries were seen"}
+        systems[name] = System(name, scores, facts, warnings)
+    return [systems[name] for name in names]
+
+
+def warn_of_other_pools(systems: Sequence[System]) -> None:
+    if len({each.scores.conditions.get("documents") for each in systems} - {None}) > 1:
+        log.warning("the indexes have pools of different sizes, so their figures do not compare")
+
+
+def _facts(index: Index, scores: Scores, ids: list[str]) -> dict[str, str]:
+    mark = digest_of(name.encode(errors="replace") for name in ids)[:8]
+    source = f" from {index.root.name}" if index.root else ""
+    return {
+        "Method": " + ".join([index.method, *scores.conditions["stages"]]),
+        "Model": index._settings.model or "none",
+        "Corpus": f"{len(index):,} documents{source}, whose ids have the digest {mark}",
+    }

@@ -71,7 +71,7 @@ def _refuse_absent(queries: list[Query], absent: Collection[str]) -> None:
     for query in queries:
         for name in grades_of(query):
             if name in absent:
-                place = query._places.get(name, f"query {query.id!r}")
+                place = query._judged_at.get(name, f"query {query.id!r}")
                 faults.add(f"{place}: the document {name!r} is not in the index")
     faults.check()
 

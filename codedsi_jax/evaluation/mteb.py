@@ -6,16 +6,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
-
-from codedsi_jax.corpus.digests import json_digest
 from codedsi_jax.corpus.records import Document
 from codedsi_jax.errors import InputError
-from codedsi_jax.index.build import settings_read, write_index
-from codedsi_jax.index.origin import origin_of
+from codedsi_jax.index.build import write_index
+from codedsi_jax.index.replacing import origin_of
+from codedsi_jax.index.settings import IndexSettings
 from codedsi_jax.search.index import MAX_QUERY_CHARACTERS, Index, for_measuring, open_index, warn_of_truncated
-from codedsi_jax.settings.load import ConfigSource, config_for
-from codedsi_jax.settings.values import method_name, values_of
+from codedsi_jax.settings.load import ConfigSource, values_for
+from codedsi_jax.settings.schema import Values
+from codedsi_jax.storage.digests import json_digest
 from codedsi_jax.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -33,15 +32,15 @@ def mteb_model(
 
     It indexes each task's corpus in a temporary folder, and never trains on a task's queries.
     """
-    return _SearchModel(config_for(method, config, overrides))
+    return _SearchModel(values_for(method, config, overrides))
 
 
-def run_tasks(names: Iterable[str], config: ConfigDict, out: Path) -> dict[str, float]:
+def run_tasks(names: Iterable[str], values: Values, out: Path) -> dict[str, float]:
     """Each task's main score. MTEB keeps its results in `out`, and does not run a task that is there."""
     import mteb
 
     tasks = [task for name in names for task in _tasks_named(name)]
-    results = mteb.evaluate(_SearchModel(config), tasks, cache=mteb.ResultCache(out), co2_tracker=False)
+    results = mteb.evaluate(_SearchModel(values), tasks, cache=mteb.ResultCache(out), co2_tracker=False)
     return {each.task_name: float(each.get_score()) for each in results.task_results}
 
 
@@ -63,16 +62,16 @@ def _tasks_named(name: str) -> list[Any]:
 class _SearchModel:
     """MTEB's `SearchProtocol`."""
 
-    def __init__(self, config: ConfigDict) -> None:
+    def __init__(self, values: Values) -> None:
         from mteb.models import ModelMeta
 
-        self._config = config
+        self._values = values
         self._scratch = tempfile.TemporaryDirectory(prefix="codedsi-")
         self._index: Index | None = None
-        read = settings_read(config, ())
+        used = IndexSettings.of(values).values
         # MTEB reuses the results of a revision.
-        revision = origin_of(VERSION, read) or json_digest([VERSION, values_of(read)])
-        names = {"name": f"codedsi-jax/{method_name(config)}", "revision": revision[:16]}
+        revision = origin_of(VERSION, used) or json_digest([VERSION, used])
+        names = {"name": f"codedsi-jax/{values['method']}", "revision": revision[:16]}
         self.mteb_model_meta = ModelMeta.create_empty(names)
 
     def index(self, corpus: Iterable[dict[str, Any]], **_: Any) -> None:
@@ -82,7 +81,7 @@ class _SearchModel:
         kept = [each for each in documents if each.code.strip()]
         if len(kept) < len(documents):
             log.warning("%d documents are empty, and are left out", len(documents) - len(kept))
-        write_index(kept, Path(self._scratch.name), self._config)
+        write_index(kept, Path(self._scratch.name), self._values)
         self._index = for_measuring(open_index(self._scratch.name))
 
     def search(

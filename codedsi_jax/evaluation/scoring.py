@@ -1,26 +1,27 @@
 """Scores an index or a run file on queries whose answers are known."""
 
+import collections
 import dataclasses
-from collections.abc import Iterable, Set
+import statistics
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from codedsi_jax.corpus.digests import digest_of
 from codedsi_jax.corpus.records import Query, grades_of
-from codedsi_jax.corpus.runs import read_run
+from codedsi_jax.corpus.runs import Write, read_run
 from codedsi_jax.errors import InputError
-from codedsi_jax.evaluation.challenge import challenge_figures
 from codedsi_jax.evaluation.judging import against_documents, judged_queries, warn
-from codedsi_jax.evaluation.metrics import DEPTH, METRICS, measure
-from codedsi_jax.evaluation.trec import Write
+from codedsi_jax.evaluation.metrics import DEPTH, METRICS, discounted, measure
 from codedsi_jax.parallel import hosts
-from codedsi_jax.search.index import Index, for_measuring, stages_of, warn_of_truncated
-from codedsi_jax.settings.values import values_of
+from codedsi_jax.search.index import Index, filters_of, for_measuring, stages_of, warn_of_truncated
 from codedsi_jax.significance import interval
+from codedsi_jax.storage.digests import digest_of
 
 _QUERIES_AT_ONCE = 1024
+
+_CHALLENGE_DEPTH = 300
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +87,7 @@ def score_index(
     if hosts.count() > 1:  # Each searches with only its own rows of a batch.
         asked = digest_of(ascii((each.text, each.exemplars)).encode() for each in queries)
         same = {"the index": index._manifest.data_folder, "the queries": asked, "k": k}
-        hosts.check_same(same | values_of(index._config))
+        hosts.check_same(same | dict(index._settings.values))
     values = []
     first_hits = []
     for start in range(0, len(queries), _QUERIES_AT_ONCE):
@@ -164,3 +165,35 @@ def _check_own_ids(queries: list[Query]) -> None:
         "queries have their answer's id, so it is dropped",
         [each.id for each in queries if each.id in each.relevant],
     )
+
+
+def challenge_ndcg(ranking: Sequence[str], grades: Mapping[str, float]) -> dict[str, float]:
+    """`within` ranks the judged functions alone, as the leaderboard does, and `all` every hit."""
+    gains = {name: 2**grade - 1 for name, grade in grades.items()}
+    ideal = discounted(sorted(gains.values(), reverse=True))
+    hits = ranking[:_CHALLENGE_DEPTH]
+    return {
+        "within": discounted(gains[name] for name in hits if name in gains) / ideal,
+        "all": discounted(gains.get(name, 0) for name in hits) / ideal,
+    }
+
+
+def challenge_figures(index: Index, queries: Iterable[Query]) -> dict[str, dict[str, float]]:
+    """For each language of the index, which is that query's pool. Empty for queries of another data set."""
+    by_language = collections.defaultdict(list)
+    for query in queries:
+        if any(query._challenge_grades.values()) and query.language in filters_of(index).languages:
+            by_language[query.language].append(query)
+    figures = {}
+    for language, own in by_language.items():
+        exemplars = [query.exemplars for query in own]
+        found = index.search_many(
+            [query.text for query in own], _CHALLENGE_DEPTH, language=language, exemplars=exemplars
+        )
+        values = [
+            challenge_ndcg([hit.document.id for hit in hits], query._challenge_grades)
+            for query, hits in zip(own, found, strict=True)
+        ]
+        means = {name: statistics.fmean(each[name] for each in values) for name in values[0]}
+        figures[language] = means | {"queries": len(own)}
+    return figures

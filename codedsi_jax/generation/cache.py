@@ -8,14 +8,13 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
-from codedsi_jax.corpus.digests import digest_of
 from codedsi_jax.errors import InputError
 from codedsi_jax.generation.requests import TOO_LONG, Generation, Generator, Request, Sampling
+from codedsi_jax.generation.settings import GeneratorSettings
 from codedsi_jax.parallel import hosts
 from codedsi_jax.progress import progress
 from codedsi_jax.storage import cache_folder
+from codedsi_jax.storage.digests import digest_of
 
 log = logging.getLogger(__name__)
 
@@ -85,16 +84,15 @@ def _read(database: sqlite3.Connection, keys: list[bytes]) -> dict[bytes, Genera
     return {key: Generation(text, tuple(logprobs), fault) for key, (text, logprobs, fault) in stored.items()}
 
 
-def open_generator(config: ConfigDict, model: str | None = None) -> CachedGenerator:
-    """`config.generator`, perhaps with another model. Text goes to a server only if that names one."""
-    settings = config.generator
+def open_generator(settings: GeneratorSettings) -> CachedGenerator:
+    """Text goes to a server only if the settings name one."""
     folder = Path(settings.cache).expanduser() if settings.cache else cache_folder()
     if settings.server:
         if hosts.count() > 1:
             raise InputError("config.generator.server is for a run on one host")
         from codedsi_jax.generation.server import ServerGenerator  # Each kind is slow to import.
 
-        return CachedGenerator(ServerGenerator(model or settings.model, config), folder)
+        return CachedGenerator(ServerGenerator(settings), folder)
     from codedsi_jax.generation.local import LocalGenerator
 
-    return CachedGenerator(LocalGenerator(model or settings.model, config), folder)
+    return CachedGenerator(LocalGenerator(settings), folder)

@@ -10,9 +10,7 @@ import logging
 import random
 from collections.abc import Iterable, Sequence
 
-from ml_collections import ConfigDict
-
-from codedsi_jax.corpus.documents import read_documents
+from codedsi_jax.corpus.reading import read_documents
 from codedsi_jax.corpus.records import Document, Query
 from codedsi_jax.corpus.seen import letters
 from codedsi_jax.corpus.source.languages import LANGUAGES, PYTHON, language_name
@@ -22,6 +20,7 @@ from codedsi_jax.errors import InputError
 from codedsi_jax.generation import prompts
 from codedsi_jax.generation.cache import open_generator
 from codedsi_jax.generation.requests import Generate, Generation, Request, Sampling
+from codedsi_jax.generation.settings import RecoSettings
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +35,10 @@ class _Item:
 class Writer:
     """Writes summaries and code. `fallbacks` counts the replies of no use, by kind and cause."""
 
-    def __init__(self, config: ConfigDict, generate: Generate | None = None) -> None:
-        self._config = config
-        self._settings = config.reco
-        self._examples = _read_examples(config.reco.examples) if config.reco.examples else []
-        self._generate = generate or open_generator(config)
+    def __init__(self, settings: RecoSettings, generate: Generate | None = None) -> None:
+        self._settings = settings
+        self._examples = _read_examples(settings.examples) if settings.examples else []
+        self._generate = generate or open_generator(settings.generator)
         self.fallbacks: dict[str, collections.Counter[str]] = {}
 
     def with_exemplars(self, queries: Sequence[Query], documents: Iterable[Document]) -> list[Query]:
@@ -126,7 +124,7 @@ class Writer:
         def is_fair(pair: prompts.Pair) -> bool:
             return not any(each in letters(side) for side in pair for each in hidden)
 
-        rng = random.Random(f"{self._config.seed} {number} {item.text}")
+        rng = random.Random(f"{self._settings.generator.seed} {number} {item.text}")
         enough = 4 * self._settings.shots + 8  # Some will not be fair.
         drawn = rng.sample(self._examples, min(len(self._examples), enough))
         return list(itertools.islice(filter(is_fair, drawn), self._settings.shots))
@@ -138,8 +136,8 @@ class Writer:
         return language_name(self._settings.language or given or PYTHON.name)
 
     def _sampling(self, most_tokens: int, stop: tuple[str, ...]) -> Sampling:
-        settings = self._config.generator
-        return Sampling(most_tokens, settings.temperature, settings.top_p, self._config.seed, stop)
+        settings = self._settings.generator
+        return Sampling(most_tokens, settings.temperature, settings.top_p, settings.seed, stop)
 
     def _count(self, kind: str, faults: list[str]) -> None:
         """Records the `faults`, and refuses to go on if most replies have one."""

@@ -5,6 +5,7 @@ It sees the system's programs and libraries and an empty /tmp: no network, no us
 
 import contextlib
 import dataclasses
+import errno
 import importlib.resources
 import marshal
 import os
@@ -13,6 +14,7 @@ import secrets
 import select
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
@@ -21,10 +23,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from ml_collections import ConfigDict
-
 from codedsi_jax.errors import InputError
-from codedsi_jax.generation.syscalls import seccomp_filter
+from codedsi_jax.generation.settings import SandboxSettings
 
 PASSED = "passed"
 FAILED = "failed"
@@ -50,6 +50,23 @@ except Exception as error:
     raise
 """
 
+# Each machine's number in Linux, and its memfd_create, memfd_secret, shmget, msgget and semget.
+_MACHINES = {
+    "x86_64": (0xC000003E, (319, 447, 29, 68, 64)),
+    "aarch64": (0xC00000B7, (279, 447, 194, 186, 190)),
+}
+_OTHER_CONVENTION = 0x40000000  # From here on, the calls are those of x32.
+
+# Instructions of classic BPF, where a call's number and machine stand in its input, and the two verdicts.
+_LOAD = 0x20
+_JUMP_IF_EQUAL = 0x15
+_JUMP_IF_AT_LEAST = 0x35
+_RETURN = 0x06
+_NUMBER = 0
+_MACHINE = 4
+_ALLOW = 0x7FFF0000
+_REFUSE = 0x00050000 | errno.ENOSYS
+
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
@@ -60,7 +77,7 @@ class Outcome:
 class Sandbox:
     """Safe to use from several threads."""
 
-    def __init__(self, settings: ConfigDict, *, is_isolated: bool = True) -> None:
+    def __init__(self, settings: SandboxSettings, *, is_isolated: bool = True) -> None:
         self.seconds: float | None = settings.seconds
         self._output = settings.output_mib << 20
         self._is_isolated = is_isolated
@@ -201,3 +218,25 @@ def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> tuple[str, bool
         timer.cancel()
         kill()
     return complaint.strip().rpartition("\n")[2], late.is_set()
+
+
+def seccomp_filter(machine: str) -> bytes:
+    """Forbids the ways to hold memory that no limit of a process counts. Empty for an unknown machine."""
+    if machine not in _MACHINES:
+        return b""
+    architecture, forbidden = _MACHINES[machine]
+    refuse = _instruction(_RETURN, _REFUSE)
+    program = [_instruction(_LOAD, _MACHINE), _instruction(_JUMP_IF_EQUAL, architecture, if_so=1), refuse]
+    program += [
+        _instruction(_LOAD, _NUMBER),
+        _instruction(_JUMP_IF_AT_LEAST, _OTHER_CONVENTION, if_not=1),
+        refuse,
+    ]
+    for number in forbidden:
+        program += [_instruction(_JUMP_IF_EQUAL, number, if_not=1), refuse]
+    return b"".join([*program, _instruction(_RETURN, _ALLOW)])
+
+
+def _instruction(code: int, value: int, if_so: int = 0, if_not: int = 0) -> bytes:
+    """A jump skips so many instructions."""
+    return struct.pack("HBBI", code, if_so, if_not, value)

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import openai
-from ml_collections import ConfigDict
 
 from codedsi_jax.errors import InputError
 from codedsi_jax.generation.requests import CUT_OFF, TOO_LONG, Generation, Request, Sampling
+from codedsi_jax.generation.settings import GeneratorSettings
 
 log = logging.getLogger(__name__)
 
@@ -22,14 +22,13 @@ _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): \W+(max_tokens|stop
 
 
 class ServerGenerator:
-    def __init__(self, model: str, config: ConfigDict) -> None:
-        self._model = model
-        self._settings = config.generator
+    def __init__(self, settings: GeneratorSettings) -> None:
+        self._settings = settings
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not re.fullmatch(r"[!-~]*", self._key):
             raise InputError("OPENAI_API_KEY holds a character that no key has")
         self._refused: set[str] = set()  # The options that the server has said it does not take.
-        self.identity = f"{model} at {self._settings.server.rstrip('/')}"
+        self.identity = f"{settings.model} at {self._settings.server.rstrip('/')}"
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> Iterator[tuple[int, Generation]]:
         """After a failure, what is under way is still handed over, so that it is not paid for twice."""
@@ -56,7 +55,7 @@ class ServerGenerator:
 
     def _ask(self, client: openai.OpenAI, request: Request, sampling: Sampling) -> Generation:
         options: dict[str, Any] = {
-            "model": self._model,
+            "model": self._settings.model,
             "max_tokens": sampling.most_tokens,
             "temperature": sampling.temperature,
             "top_p": sampling.top_p,

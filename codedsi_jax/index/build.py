@@ -4,53 +4,70 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
-from codedsi_jax.corpus.datasets.registered import dataset_reads
-from codedsi_jax.corpus.digests import json_digest
-from codedsi_jax.corpus.documents import read_documents
-from codedsi_jax.corpus.fingerprint import source_digest
-from codedsi_jax.corpus.queries import given_queries, with_given_queries
-from codedsi_jax.corpus.records import Corpus, Document
-from codedsi_jax.corpus.settings import QUERY_FILES
+from codedsi_jax.corpus.cache import Input, KeptInput, input_key
+from codedsi_jax.corpus.reading import (
+    Source,
+    documents_of,
+    files_read,
+    given_queries,
+    is_code_source,
+    listing_of,
+    source_digest,
+    with_given_queries,
+)
+from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.corpus.settings import CorpusSettings
 from codedsi_jax.corpus.source import extract
 from codedsi_jax.corpus.source.extract import extract_folder
-from codedsi_jax.corpus.source.files import Listing, is_code, list_files
-from codedsi_jax.corpus.source.strip import stripped
+from codedsi_jax.corpus.source.files import Listing
 from codedsi_jax.errors import InputError
 from codedsi_jax.index import folder
 from codedsi_jax.index.documents import write_stored
-from codedsi_jax.index.estimate import estimate
 from codedsi_jax.index.manifest import MANIFEST
-from codedsi_jax.index.opening import WORDS
-from codedsi_jax.index.origin import is_finished, origin_of
+from codedsi_jax.index.opening import WORDS, WORK
 from codedsi_jax.index.rankers import open_ranker
-from codedsi_jax.index.replacing import check_replaceable, let_replace, with_kept_patterns
-from codedsi_jax.index.settings import index_reads
+from codedsi_jax.index.replacing import (
+    check_replaceable,
+    is_finished,
+    let_replace,
+    origin_of,
+    with_kept_patterns,
+)
+from codedsi_jax.index.settings import IndexSettings
 from codedsi_jax.index.sources import Sources
-from codedsi_jax.methods.lexical import method as lexical
-from codedsi_jax.methods.table import method_of
+from codedsi_jax.methods.own_vectors import as_matrix
+from codedsi_jax.methods.table import OWN_VECTORS
 from codedsi_jax.parallel import hosts
-from codedsi_jax.settings.load import load_config, warn_of_ignored
-from codedsi_jax.settings.values import method_name, only, values_of
+from codedsi_jax.settings.common import METHODS, MINILM
+from codedsi_jax.settings.groups import read_by
+from codedsi_jax.settings.load import checked_values, set_by_user, warn_of_ignored
+from codedsi_jax.settings.schema import Values
 from codedsi_jax.storage import Place, is_bucket, is_same_place
-from codedsi_jax.training import snapshot
-from codedsi_jax.training.inputs import Input, KeptInput, input_key
-from codedsi_jax.training.places import files_of, local_files
+from codedsi_jax.storage.digests import json_digest
+from codedsi_jax.training.snapshot import SNAPSHOT_STEP
+from codedsi_jax.training.workdir import run_settings, start_job
 
 log = logging.getLogger(__name__)
 
-Source = str | os.PathLike[str] | Iterable[Document]
+
+# For one core of the machine in docs/benchmarks.md, with all-MiniLM-L6-v2.
+_CHARACTERS_READ = 900
+_CHARACTERS_A_SECOND = 4000
+_SECONDS_TO_START = 10
+_FUNCTIONS_A_SECOND_WITHOUT_MODEL = 10_000
+_MOST_USEFUL_CORES = 8
 
 
 def write_index(
     source: Source,
     out: Place,
-    given: ConfigDict,
+    given: Values,
     named: Collection[str] = (),
     *,
     force: bool = False,
@@ -61,136 +78,97 @@ def write_index(
 
     With `snapshot_of`, the model is the one that the build in that folder has trained so far.
     """
-    if given.method == "gift":
+    if given["method"] == "gift":
         raise InputError("this config is for `codedsi gift`, and builds no index")
     if snapshot_of is not None and is_same_place(snapshot_of, out):
         raise InputError(f"{out}: a snapshot needs another folder than its run's")
     folder.check_writable(out)
-    config = settings_read(given, source)
-    warn_of_ignored(given, config, f"the method {method_name(given)}", named)
-    if isinstance(source, str | os.PathLike) and is_code(Path(source)):
-        config = with_kept_patterns(config, named, out)
-    listing = listing_of(source, config)
+    chosen = set_by_user(given, named)
+    if is_code_source(source):
+        given = with_kept_patterns(given, named, out)
+    settings = IndexSettings.of(given, source)
+    method = settings.method
+    warn_of_ignored(chosen, settings.values, f"the method {method.name}")
+    listing = listing_of(source, settings.corpus)
     sources = Sources.of(listing, Path(out)) if listing and not is_bucket(out) else None
-    key = _input_key(source, listing, config)
-    is_quick = "model" not in config  # Then there is no slow work to resume.
-    kept = KeptInput(folder.input_folder(out), None if is_quick else key)
+    key = _input_key(source, listing, settings)
+    kept = KeptInput(out / folder.KEPT_INPUT, key if settings.model else None)  # With no model, it is quick.
+    given_input = functools.cache(lambda: kept.get(lambda: _read(source, listing, settings)))
 
-    given_input = functools.cache(lambda: kept.get(lambda: _read(source, listing, config)))
-
-    @functools.cache
-    def corpus() -> Corpus:
-        shelves, facts = given_input()
-        return Corpus(shelves["corpus"], np.array(facts["positions"], int), facts["digest"])
-
-    if is_dry:
-        _log_estimate(corpus(), config)
-        return
     files = dataclasses.asdict(sources) if sources else None
-    data = json_digest([key or input_key(corpus().digest), files])
-    origin = None if snapshot_of else hosts.once(lambda: origin_of(data, config))
-    read_files = files_read(source, listing, config)
-    if sources:
+    data = json_digest([key or given_input().facts["digest"], files])
+    origin = None if snapshot_of or is_dry else hosts.once(lambda: origin_of(data, settings.values))
+    read_files = files_read(source, listing, settings.queries)
+    if sources and not is_dry:
         sources.remember_named(Path(out))
     if hosts.once(lambda: is_finished(out, origin)):
         folder.restrict(out, read_files)
         log.info("%s is finished already, from this source and these settings; remove it to build again", out)
         return
-    check = functools.partial(check_replaceable, out, config, corpus(), is_snapshot=snapshot_of is not None)
-    if not force:
+
+    documents, facts = given_input()
+    corpus = Corpus(documents["corpus"], np.array(facts["positions"], int), facts["digest"])
+    check = functools.partial(check_replaceable, out, settings.values, corpus, is_snapshot=bool(snapshot_of))
+    if not force and not is_dry:
         hosts.once(check)
-    if listing:
-        _log_estimate(corpus(), config)
-    if sources and sources.digests != given_input().facts["files"]:  # A file changed before it was parsed.
-        sources = dataclasses.replace(sources, digests=given_input().facts["files"])
+    if listing or is_dry:
+        log.info(
+            "indexing %d documents will take %s", len(corpus.documents), estimate(corpus, settings.values)
+        )
+    if is_dry:
+        return
+    if sources and sources.digests != facts["files"]:  # A file changed before it was parsed.
+        sources = dataclasses.replace(sources, digests=facts["files"])
         origin = None
-    taught = _with_teacher(corpus(), config)
+    if teacher := settings.values.get("teacher.source"):
+        corpus = dataclasses.replace(
+            corpus, teacher=open_ranker(teacher, given_queries(settings.queries), corpus.documents)
+        )
     with folder.draft(out, read_files) as draft:
         if not force:
             hosts.once(check)  # Again: another build may have had its turn first.
-        workdir = draft.workdir(config, taught.digest, force=force)
+        run = run_settings(settings.values, corpus.digest)
+        workdir = start_job(out / WORK, run, force=force)
         if force:
             hosts.once(lambda: let_replace(out, workdir))
         kept.keep()
-        _build(taught, sources, draft, workdir, config, origin, snapshot_of)
-    log.info("indexed %d documents with %s in %s", len(corpus().documents), method_name(config), out)
+        if sources and hosts.is_leader():
+            draft.hide_from_git()
+            if settings.model and not (out / MANIFEST).exists():
+                _publish_words(corpus, sources, Path(out), settings.values)
+        report = {SNAPSHOT_STEP: draft.take_snapshot(snapshot_of, workdir, run)} if snapshot_of else {}
+        report = method.build(corpus, draft.staging, workdir) | report
+        if hosts.is_leader():
+            write_stored(draft.staging, corpus, sources)
+        keeps_workdir = bool(settings.values.get("train.keep_checkpoints")) and not snapshot_of
+        draft.publish(settings.values, report, workdir, origin, keeps_workdir=keeps_workdir)
+    log.info("indexed %d documents with %s in %s", len(corpus.documents), method.name, out)
 
 
-def settings_read(config: ConfigDict, source: Source) -> ConfigDict:
-    """The part of the config that indexing this source reads."""
-    of_source = dataset_reads([os.fspath(source)]) if isinstance(source, str | os.PathLike) else []
-    return only(config, [*index_reads(config), *of_source])
-
-
-def files_read(source: Source, listing: Listing | None, config: ConfigDict) -> list[Path]:
-    """The local files whose text the index will hold."""
-    values = values_of(config)
-    files = list(local_files({key: values.get(key) for key in QUERY_FILES}))
-    if listing:
-        files += [file.path for file in listing.files.values()]
-    elif isinstance(source, str | os.PathLike):
-        files += files_of(os.fspath(source))
-    return files
-
-
-def _with_teacher(corpus: Corpus, config: ConfigDict) -> Corpus:
-    teacher = values_of(config).get("teacher.source")
-    if not teacher:
-        return corpus
-    return dataclasses.replace(corpus, teacher=open_ranker(teacher, given_queries(config), corpus.documents))
-
-
-def _build(
-    corpus: Corpus,
-    sources: Sources | None,
-    draft: folder.Draft,
-    workdir: Place,
-    config: ConfigDict,
-    origin: str | None,
-    snapshot_of: Place | None,
-) -> None:
-    if sources and hosts.is_leader():
-        draft.hide_from_git()
-        if "model" in config and not (draft.folder / MANIFEST).exists():
-            _publish_words(corpus, sources, Path(draft.folder), config)
-    step = draft.take_snapshot(snapshot_of, workdir, config, corpus.digest) if snapshot_of else None
-    report = method_of(config).build(corpus, config, draft.staging, workdir)
-    if step is not None:
-        report |= {snapshot.STEP: step}
-    if hosts.is_leader():
-        write_stored(draft.staging, corpus)
-        if sources:
-            sources.save(draft.staging)
-    keeps_checkpoints = bool(values_of(config).get("train.keep_checkpoints")) and step is None
-    draft.publish(config, report, workdir, origin, keeps_workdir=keeps_checkpoints)
-
-
-def _publish_words(corpus: Corpus, sources: Sources, out: Path, given: ConfigDict) -> None:
+def _publish_words(corpus: Corpus, sources: Sources, out: Path, values: Values) -> None:
     """So that searches are answered while a first build encodes."""
-    config = settings_read(load_config("bm25", {"corpus": given.corpus.to_dict()}), ())
+    words = IndexSettings.of(read_by(CorpusSettings, values) | {"method": "bm25"})
     with folder.draft(out / WORDS) as draft:
-        lexical.from_corpus(corpus, config).postings.save(draft.staging)
-        write_stored(draft.staging, corpus)
-        sources.seen_from_below(WORDS).save(draft.staging)
-        draft.publish_alone(config, {})
+        words.method.build(corpus, draft.staging, out / WORK)
+        write_stored(draft.staging, corpus, sources.seen_from_below(WORDS))
+        draft.publish_alone(words.values, {})
     log.info("until the build is finished, `codedsi search` answers from the words alone")
 
 
-def _input_key(source: Source, listing: Listing | None, config: ConfigDict) -> str | None:
+def _input_key(source: Source, listing: Listing | None, settings: IndexSettings) -> str | None:
     """None for a source that can be recognised only by its documents."""
-    values = values_of(config)
-    query_files = [source_digest(values[key]) for key in QUERY_FILES if values.get(key)]
+    query_files = [source_digest(name) for name in (settings.queries.path, settings.queries.qrels) if name]
     if None in query_files:
         return None
     if listing:
-        return input_key(listing.digests, extract.VERSION, config.corpus.to_dict(), *query_files)
+        return input_key(listing.digests, extract.VERSION, repr(settings.corpus), *query_files)
     digest = source_digest(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
-    return input_key(digest, config.corpus.to_dict(), *query_files) if digest else None
+    return input_key(digest, repr(settings.corpus), *query_files) if digest else None
 
 
-def _read(source: Source, listing: Listing | None, config: ConfigDict) -> Input:
-    documents = documents_of(extract_folder(listing) if listing else source, config)
-    corpus = Corpus.of(with_given_queries(documents, config))
+def _read(source: Source, listing: Listing | None, settings: IndexSettings) -> Input:
+    documents = documents_of(extract_folder(listing) if listing else source, settings.corpus)
+    corpus = Corpus.of(with_given_queries(documents, settings.queries))
     facts = {
         "positions": corpus.positions.tolist(),
         "digest": corpus.digest,
@@ -199,22 +177,37 @@ def _read(source: Source, listing: Listing | None, config: ConfigDict) -> Input:
     return Input({"corpus": corpus.documents}, facts)
 
 
-def _log_estimate(corpus: Corpus, config: ConfigDict) -> None:
-    log.info("indexing %d documents will take %s", len(corpus.documents), estimate(corpus, config))
+def write_vector_index(source: Source, vectors: Any, out: Place, similarity: str, force: bool) -> None:
+    settings = IndexSettings.of(
+        checked_values({"encoder.similarity": similarity}) | {"method": OWN_VECTORS}, source
+    )
+    corpus = Corpus.of(documents_of(source, settings.corpus))
+    vector_NxD = as_matrix(vectors, "the documents' vectors")
+    if len(vector_NxD) != len(corpus.documents):
+        raise InputError(f"there are {len(corpus.documents)} documents, and {len(vector_NxD)} vectors")
+    corpus = dataclasses.replace(corpus, vector_NxD=vector_NxD[corpus.positions])
+    with folder.draft(out, files_read(source, None)) as draft:
+        if not force:
+            check_replaceable(out, settings.values, corpus)
+        settings.method.build(corpus, draft.staging, out / WORK)
+        write_stored(draft.staging, corpus, None)
+        draft.publish(settings.values, {}, None)
 
 
-def listing_of(source: Source, config: ConfigDict) -> Listing | None:
-    """The files, if the source is code."""
-    if isinstance(source, str | os.PathLike) and is_code(Path(source)):
-        settings = config.corpus
-        everything = not settings.strip_docs if settings.unit == "auto" else settings.unit == "everything"
-        return list_files(Path(source), settings.include, settings.exclude, everything=everything)
-    if config.corpus.include or config.corpus.exclude:
-        raise InputError("include and exclude patterns choose among files, so the source must be a folder")
-    return None
+def estimate(corpus: Corpus, values: Values) -> str:
+    """How long a build takes, roughly. `values` are those that the method reads, which tell what it does."""
+    if values["method"] not in METHODS:
+        return "an unknown time"
+    if "model" not in values:
+        return f"about {_spelled(1 + len(corpus.documents) / _FUNCTIONS_A_SECOND_WITHOUT_MODEL)}"
+    cores = min(os.cpu_count() or 1, _MOST_USEFUL_CORES)
+    characters = sum(min(len(code), _CHARACTERS_READ) for code in corpus.code)
+    time = _spelled(_SECONDS_TO_START + characters / (_CHARACTERS_A_SECOND * cores))
+    trains = "train.learning_rate" in values
+    if values["model"] != MINILM or trains or values.get("pseudo.generator"):
+        return f"likely over {time} on this CPU, which is the default preset's time"
+    return f"about {time} on this CPU; --method bm25 takes seconds"
 
 
-def documents_of(source: Source, config: ConfigDict) -> Iterable[Document]:
-    if isinstance(source, str | os.PathLike):
-        source = read_documents(source, tokens=config.corpus.tokens, config=config)
-    return stripped(source, docs=config.corpus.strip_docs, comments=config.corpus.strip_comments)
+def _spelled(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"

@@ -5,18 +5,21 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
+from codedsi_jax import migrate
+from codedsi_jax.corpus.catalog import CATALOG, CATALOG_FILES, Catalog
 from codedsi_jax.corpus.records import Corpus, Document, from_line
-from codedsi_jax.index import catalog
-from codedsi_jax.index.catalog import Catalog
+from codedsi_jax.index.sources import SOURCES, Sources
 
 DOCUMENTS = "documents.jsonl"
-STORED = (DOCUMENTS, catalog.ARRAYS, catalog.FILES)
+STORED = (DOCUMENTS, CATALOG, CATALOG_FILES, SOURCES)
 
 
-def write_stored(folder: Path, corpus: Corpus) -> None:
+def write_stored(folder: Path, corpus: Corpus, sources: Sources | None) -> None:
     with (folder / DOCUMENTS).open("wb") as file:
         file.writelines(corpus.documents.lines())
     Catalog.of(corpus.documents.lines()).save(folder)
+    if sources:
+        sources.save(folder)
 
 
 def stored_lines(folder: Path) -> list[bytes]:
@@ -27,8 +30,7 @@ class StoredDocuments:
     """Reads a document when it is asked for. The file stays open, and so outlives a rebuild."""
 
     def __init__(self, folder: Path) -> None:
-        has_catalog = (folder / catalog.ARRAYS).is_file()  # Format version 1 has none.
-        self.catalog = Catalog.load(folder) if has_catalog else Catalog.of(stored_lines(folder))
+        self.catalog = migrate.catalog_of(folder, lambda: stored_lines(folder))
         self._file = os.open(folder / DOCUMENTS, os.O_RDONLY)
         weakref.finalize(self, os.close, self._file)
 

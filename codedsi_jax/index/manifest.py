@@ -5,14 +5,15 @@ import json
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from codedsi_jax.corpus.digests import file_digest, json_digest
+from codedsi_jax import migrate
 from codedsi_jax.errors import InputError
-from codedsi_jax.settings.values import flatten
+from codedsi_jax.settings.declare import checked
+from codedsi_jax.settings.schema import declared, default_values, flatten
 from codedsi_jax.storage import Place, access
+from codedsi_jax.storage.digests import file_digest, json_digest
 
 FORMAT = "codedsi-index"
 VERSION = 2
-_READABLE = (1, VERSION)  # Version 1 stored every setting, read or not, and has no catalog.
 MANIFEST = "manifest.json"
 _MOST_BYTES = 2**24
 
@@ -43,8 +44,15 @@ class Manifest:
 
     @property
     def values(self) -> dict[str, Any]:
-        """Its settings, under dotted keys."""
-        return flatten(self.config)
+        """Its settings, checked. Those of extensions are taken as they are, loaded or not.
+
+        An extension is missed only when its code is needed: a search does without the scheme of the docids.
+        """
+        values = migrate.index_values(flatten(self.config))
+        for key, setting in declared().items():
+            if key in values and not setting.extended_by:
+                values[key] = checked(key, setting, values[key])
+        return default_values() | values
 
     def to_json(self) -> str:
         header = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
@@ -84,7 +92,10 @@ def read_manifest(folder: Place) -> Manifest:
             manifest = Manifest(**{field.name: stored[field.name] for field in dataclasses.fields(Manifest)})
             if not _is_well_formed(manifest):
                 raise ValueError(manifest.method)
-            is_whole = stored["version"] in _READABLE and stored["fingerprint"] == manifest.fingerprint
+            is_whole = (
+                stored["version"] in migrate.READABLE_VERSIONS
+                and stored["fingerprint"] == manifest.fingerprint
+            )
     except (ValueError, KeyError, TypeError, RecursionError):
         raise DamagedIndexError(path, "not a manifest that can be read") from None
     if is_newer:

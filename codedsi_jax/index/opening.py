@@ -1,19 +1,24 @@
 """Reads an index folder, which a rebuild may be replacing at that very time."""
 
+import contextlib
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from codedsi_jax import storage
-from codedsi_jax.index.checked import verify_if_touched
 from codedsi_jax.index.manifest import MANIFEST, Manifest, read_manifest
+from codedsi_jax.storage.digests import json_digest
+from codedsi_jax.storage.kept import Kept
 
 DEFAULT_INDEX = ".codedsi"
 WORK = ".codedsi-work"
 WORDS = f"{WORK}/words"  # A `bm25` index, which answers until a first build is whole.
 
 Loaded = TypeVar("Loaded")
+
+_SETTLED_NS = 2 * 10**9  # A younger file could change again within the same tick of its file system's clock.
 
 
 def load_whole(
@@ -27,7 +32,7 @@ def load_whole(
             local = storage.local(folder, manifest.paths)
             manifest.refuse_links(local)
             if trusts_times and not storage.is_bucket(folder):
-                verify_if_touched(local, manifest)
+                _verify_if_touched(local, manifest)
             else:
                 manifest.verify(local)
             return load(local, manifest)
@@ -44,3 +49,24 @@ def has_only_words(path: str | os.PathLike[str]) -> bool:
         and Path(path, WORDS, MANIFEST).is_file()
         and not Path(path, MANIFEST).exists()
     )
+
+
+def _verify_if_touched(folder: Path, manifest: Manifest) -> None:
+    """Like git, it goes by each file's size, inode and times. The record lies in the user's cache."""
+    try:
+        statuses = [(folder / path).stat() for path in manifest.paths]
+    except OSError:
+        manifest.verify(folder)  # It names the file.
+        raise
+    stamps = [[each.st_size, each.st_ino, each.st_mtime_ns, each.st_ctime_ns] for each in statuses]
+    record = Kept(
+        storage.cache_folder() / "checked" / json_digest(str(folder.resolve())), json_digest(stamps)
+    )
+    with contextlib.suppress(OSError):
+        if record.read() == manifest.fingerprint:
+            return
+    has_settled = all(time.time_ns() - each.st_ctime_ns > _SETTLED_NS for each in statuses)
+    manifest.verify(folder)
+    if has_settled:
+        with contextlib.suppress(OSError):
+            record.write(manifest.fingerprint)

@@ -1,19 +1,21 @@
 """Opens an index or a TREC run, for another model to learn from."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from codedsi_jax import storage
 from codedsi_jax.corpus.ranker import Ranker, Scores
-from codedsi_jax.corpus.rankings import run_ranker
 from codedsi_jax.corpus.records import Document, Query
+from codedsi_jax.corpus.runs import read_run
 from codedsi_jax.corpus.seen import read_seen
+from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import StoredDocuments
 from codedsi_jax.index.manifest import Manifest
 from codedsi_jax.index.opening import load_whole
-from codedsi_jax.index.settings import index_reads, stored_config
-from codedsi_jax.methods.table import method_of
-from codedsi_jax.settings.values import only
+from codedsi_jax.index.settings import IndexSettings
+
+log = logging.getLogger(__name__)
 
 
 def open_ranker(name: str, queries: Iterable[Query], documents: Iterable[Document]) -> Ranker:
@@ -24,8 +26,7 @@ def open_ranker(name: str, queries: Iterable[Query], documents: Iterable[Documen
 
     def load(folder: Path, manifest: Manifest) -> Ranker:
         data = folder / manifest.data_folder
-        config = stored_config(manifest.values)
-        retriever = method_of(config).load(data, only(config, index_reads(config)))
+        retriever = IndexSettings.of(manifest.values).method.load(data)
         ids = [document.id for document in StoredDocuments(data)]
 
         def rank(asked: Sequence[str], depth: int) -> list[Scores]:
@@ -40,3 +41,28 @@ def open_ranker(name: str, queries: Iterable[Query], documents: Iterable[Documen
         return Ranker(name, rank, frozenset(read_seen(data)))
 
     return load_whole(name, load)
+
+
+def run_ranker(path: Path, queries: Iterable[Query], documents: Iterable[Document]) -> Ranker:
+    """A run names a query by its id in the queries file, and a docstring by its document's id."""
+    run = read_run(path)
+    texts = {document.id: document.docstring for document in documents if document.id in run}
+    texts |= {query.id: query.text for query in queries}
+    by_text = {texts[name]: scores for name, scores in run.items() if texts.get(name)}
+    if not by_text:
+        raise InputError(
+            f"{path}: none of its query ids is in config.data.queries, or a document's with a docstring"
+        )
+    if unknown := [name for name in run if not texts.get(name)]:
+        log.warning(
+            "%s: %d of its %d queries are unknown, and not used (first: %r)",
+            path,
+            len(unknown),
+            len(run),
+            unknown[0],
+        )
+
+    def rank(asked: Sequence[str], depth: int) -> list[Scores]:
+        return [by_text.get(text, {}) for text in asked]
+
+    return Ranker(str(path), rank, knows_any_query=False)

@@ -1,50 +1,59 @@
-"""Which of a config's settings an index is built with and stores, and how they are read back."""
+"""The settings that an index is built with, stores, and is searched with."""
 
-from collections.abc import Mapping
-from typing import Any
+import dataclasses
+import os
 
-from ml_collections import ConfigDict
-
-from codedsi_jax.methods.table import method_of
-from codedsi_jax.settings.declare import checked
-from codedsi_jax.settings.extensions import PartSetting, section_of
-from codedsi_jax.settings.schema import METHODS, declared
-from codedsi_jax.settings.values import as_config, default_values, listed, section, values_of
-
-_EVERY_INDEX = ("method", "corpus", "search.name_lookup", "search.repository", "search.stages")
-_BEFORE_THEY_EXISTED = {"corpus.unit": "functions"}  # What an index that does not store these has.
+from codedsi_jax.corpus.settings import CorpusSettings, TrainingQueries, dataset_sections
+from codedsi_jax.methods.table import BoundMethod, read_method
+from codedsi_jax.settings.extensions import Kind
+from codedsi_jax.settings.groups import Reader, for_extensions, group, read, setting
+from codedsi_jax.settings.schema import Values
 
 
-def index_reads(config: ConfigDict) -> list[str]:
-    """The keys and sections that reading the corpus, the method and the pipeline's stages read."""
-    names = [*_EVERY_INDEX, *method_of(config).reads(config)]
-    if config.method == "dsi":
-        names.append("dsi.decoder")
-    if config.method not in METHODS:
-        names.append(section_of(config.method))
-    stages = listed(config.search.stages)
-    if stages or config.search.repository is not False:
-        names += ["search.candidates", *map(section_of, stages)]
-    return names
+@group
+class SearchSettings:
+    name_lookup: bool | None = setting("search.name_lookup", None, at_search=True, affects_training=False)
+    """Whether a query that is a function's name finds its definitions first. If unset, it does when you
+    search, and does not in `evaluate`, `compare` and run files, which measure the method itself."""
+    repository: bool | None = setting("search.repository", None, at_search=True, affects_training=False)
+    """Whether paths, names and the other hits of a file take part in the ranking. If unset, they do in an
+    index of everything in a repository."""
+    stages: str = setting("search.stages", "", at_search=True, extended_by=Kind.STAGE, affects_training=False)
+    """The registered stages to run, in order, joined by commas."""
+    candidates: int = setting(
+        "search.candidates", 100, least=1, most=10_000, at_search=True, affects_training=False
+    )
+    """How many results are retrieved for a reranking stage, if fewer are asked for."""
+    for_stages: Values = for_extensions()
 
 
-def stored_values(config: ConfigDict) -> dict[str, Any]:
-    """Without the mesh, which belongs to the machine that built the index."""
-    return {key: value for key, value in values_of(config).items() if section(key) != "mesh"}
+@dataclasses.dataclass(frozen=True)
+class IndexSettings:
+    values: Values  # Just those that the others depend on.
+    method: BoundMethod
+    corpus: CorpusSettings
+    queries: TrainingQueries  # Empty for a method that reads none.
+    search: SearchSettings
 
+    @classmethod
+    def of(cls, given: Values, source: object = None) -> "IndexSettings":
+        """`source` may name a registered data set, which has settings of its own."""
+        reader = Reader(given)
+        read_method(reader)
+        reader.group(CorpusSettings)
+        reader.group(SearchSettings)
+        for name in dataset_sections([str(source)] if isinstance(source, str | os.PathLike) else []):
+            reader.section(name)
+        values = reader.used
+        method = BoundMethod.of(values)
+        return cls(
+            values,
+            method,
+            read(CorpusSettings, values),
+            read(TrainingQueries, values),
+            read(SearchSettings, values),
+        )
 
-def stored_config(stored: Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> ConfigDict:
-    """A whole config, from an index's values and the defaults.
-
-    The names and settings of extensions are taken as they are, loaded or not. An extension that is absent
-    is missed only when its code is needed: a search does without the scheme that made the docids.
-    """
-    settings = declared()
-    values = default_values() | _BEFORE_THEY_EXISTED
-    for key, value in stored.items():
-        setting = settings.get(key)
-        if setting is None or isinstance(setting, PartSetting):
-            values[key] = value
-        elif section(key) != "mesh":  # Version 1 stored it.
-            values[key] = checked(key, setting, value)
-    return as_config(values | dict(changes or {}))
+    @property
+    def model(self) -> str | None:
+        return self.values.get("model")

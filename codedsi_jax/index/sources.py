@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codedsi_jax import storage
-from codedsi_jax.corpus.digests import json_digest
-from codedsi_jax.corpus.source.content import MAX_FILE_BYTES, content_digest
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.opening import DEFAULT_INDEX, WORDS, has_only_words, load_whole
+from codedsi_jax.storage.digests import MAX_FILE_BYTES, content_digest, json_digest
 
 if TYPE_CHECKING:
     from codedsi_jax.corpus.source.files import Listing
@@ -74,8 +73,8 @@ class Sources:
         """Reads nothing but a plain file below the root."""
         path = root / name
         try:
-            is_plain = path.resolve().is_relative_to(root) and path.is_file()
-            if not is_plain or path.stat().st_size > MAX_FILE_BYTES:
+            is_file_below = path.resolve().is_relative_to(root) and path.is_file()
+            if not is_file_below or path.stat().st_size > MAX_FILE_BYTES:
                 return True
             return content_digest(path.read_bytes()) != self.digests.get(name)
         except OSError:

@@ -9,27 +9,30 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.answers import with_queries
 from codedsi_jax.corpus.changes import NEW, Changes
-from codedsi_jax.corpus.digests import json_digest
+from codedsi_jax.corpus.reading import Source, documents_of, files_read, listing_of
 from codedsi_jax.corpus.records import Corpus, Document, from_line
+from codedsi_jax.corpus.settings import CorpusSettings, TrainingQueries
 from codedsi_jax.corpus.source import extract
-from codedsi_jax.corpus.source.files import Listing
+from codedsi_jax.corpus.source.files import Listing, stamps_of
 from codedsi_jax.corpus.source.strip import strip
 from codedsi_jax.errors import EmptyCorpusError, InputError
 from codedsi_jax.index import folder
-from codedsi_jax.index.build import Source, documents_of, files_read, listing_of, settings_read
 from codedsi_jax.index.documents import STORED, stored_lines, write_stored
-from codedsi_jax.index.manifest import Manifest, read_manifest
-from codedsi_jax.index.settings import stored_config
+from codedsi_jax.index.manifest import MANIFEST, Manifest, read_manifest
+from codedsi_jax.index.opening import WORK
+from codedsi_jax.index.settings import IndexSettings
 from codedsi_jax.index.sources import SOURCES, Sources
-from codedsi_jax.methods.table import method_of
-from codedsi_jax.settings.values import values_of
+from codedsi_jax.settings.groups import read
 from codedsi_jax.storage import is_bucket
+from codedsi_jax.storage.digests import json_digest
+from codedsi_jax.training.workdir import run_settings, start_job
 
 log = logging.getLogger(__name__)
+
+_QUICK_TO_UPDATE = ("tree", "dense", "hybrid", "bm25", "tfidf")  # The others train, or may.
 
 
 def write_update(source: Source, index: str | os.PathLike[str], force: bool) -> None:
@@ -48,10 +51,12 @@ def write_update(source: Source, index: str | os.PathLike[str], force: bool) -> 
 
 def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, force: bool) -> None:
     data = out / manifest.data_folder
-    config = settings_read(stored_config(manifest.values), source)
-    listing = listing_of(source, config)
+    settings = IndexSettings.of(manifest.values, source)
+    listing = listing_of(source, settings.corpus)
     old_sources = Sources.load(data)
-    draft = dataclasses.replace(draft, permitted=folder.restrict(out, files_read(source, listing, config)))
+    draft = dataclasses.replace(
+        draft, permitted=folder.restrict(out, files_read(source, listing, settings.queries))
+    )
     if listing:
         Sources.of(listing, out).remember_named(out)
     if listing and Sources.of(listing, out) == old_sources:
@@ -62,10 +67,10 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
     old_documents = list(map(from_line, old_lines))
     try:
         if listing:
-            documents = _reparsed(listing, old_sources, old_documents, config)
+            documents = _reparsed(listing, old_sources, old_documents, settings.corpus)
         else:
-            documents = documents_of(source, config)
-        given = list(_with_kept_queries(documents, old_documents, config))
+            documents = documents_of(source, settings.corpus)
+        given = list(_with_kept_queries(documents, old_documents, settings.queries))
         corpus = Corpus.of(given)
     except EmptyCorpusError as error:
         if not force:
@@ -91,17 +96,14 @@ def _update(source: Source, out: Path, manifest: Manifest, draft: folder.Draft, 
     workdir = None
     if kept == old_count == count or not count:
         # The method's files still hold, or there is nothing left to search.
-        shutil.copytree(
-            data, draft.staging, ignore=shutil.ignore_patterns(*STORED, SOURCES), dirs_exist_ok=True
-        )
+        shutil.copytree(data, draft.staging, ignore=shutil.ignore_patterns(*STORED), dirs_exist_ok=True)
         report = manifest.report
     else:
-        workdir = draft.workdir(config, json_digest([manifest.fingerprint, corpus.digest]), force=force)
-        report = method_of(config).update(corpus, config, draft.staging, workdir, changes)
-    write_stored(draft.staging, corpus)
-    if sources:
-        sources.save(draft.staging)
-    draft.publish(config, report, workdir)
+        run = run_settings(settings.values, json_digest([manifest.fingerprint, corpus.digest]))
+        workdir = start_job(out / WORK, run, force=force)
+        report = settings.method.update(corpus, draft.staging, workdir, changes)
+    write_stored(draft.staging, corpus, sources)
+    draft.publish(settings.values, report, workdir)
 
     added = int(np.count_nonzero(changes.same_id_N == NEW))
     changed = count - added - kept
@@ -131,17 +133,17 @@ def indexed_source(index: Path) -> Path:
 
 
 def _with_kept_queries(
-    documents: Iterable[Document], old: list[Document], config: ConfigDict
+    documents: Iterable[Document], old: list[Document], given: TrainingQueries
 ) -> Iterable[Document]:
     """The file `config.data.queries` may be gone by now, so each id keeps the queries that it had."""
-    if not values_of(config).get("data.queries"):
+    if not given.path:
         return documents
     answered = {document.id: document.queries for document in old}
     return (with_queries(document, answered) for document in documents)
 
 
 def _reparsed(
-    listing: Listing, before: Sources | None, old: list[Document], config: ConfigDict
+    listing: Listing, before: Sources | None, old: list[Document], settings: CorpusSettings
 ) -> Iterable[Document]:
     """Takes the documents of unchanged files from the index."""
     digests = before.digests if before and before.extractor == extract.VERSION else {}
@@ -153,6 +155,39 @@ def _reparsed(
         if digests.get(name) == listing.files[name].digest:
             return sorted(by_file[name], key=lambda document: document.start_line or 0)
         documents = extract.extract_file(listing, name)
-        return strip(documents, docs=config.corpus.strip_docs, comments=config.corpus.strip_comments)
+        return strip(documents, docs=settings.strip_docs, comments=settings.strip_comments)
 
     return extract.extract_folder(listing, of_file)
+
+
+class Follower:
+    """For a server. It updates when a file's name, size or time has changed, and never fails."""
+
+    def __init__(self, index: Path) -> None:
+        self._index = index
+        self._tried: object = None
+
+    def catch_up(self) -> None:
+        try:
+            manifest = read_manifest(self._index)
+            corpus = read(CorpusSettings, manifest.values)
+            if SOURCES not in manifest.files or manifest.values["method"] not in _QUICK_TO_UPDATE:
+                return
+            source = indexed_source(self._index)
+            stamps = stamps_of(source, corpus.include, corpus.exclude)
+        except (InputError, OSError) as error:
+            if str(error) != self._tried and (self._index / MANIFEST).exists():
+                log.warning("the index does not follow its files: %s", error)
+            self._tried = str(error)
+            return
+        if (manifest.fingerprint, stamps) == self._tried:
+            return
+        try:
+            if folder.is_busy(self._index):
+                return
+            self._tried = (manifest.fingerprint, stamps)
+            write_update(source, self._index, force=False)
+            self._tried = (read_manifest(self._index).fingerprint, stamps)
+        except Exception as error:
+            self._tried = (manifest.fingerprint, stamps)
+            log.warning("files have changed, but the index stays as it was: %s", error)

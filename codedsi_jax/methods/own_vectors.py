@@ -5,25 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
-from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.changes import Changes
-from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.corpus.records import Corpus, Found
+from codedsi_jax.encoding.pooling import unit
 from codedsi_jax.errors import InputError
-from codedsi_jax.methods.protocol import Found
-from codedsi_jax.methods.stored_encoder import VECTORS
-from codedsi_jax.methods.tree.tree import unit
+from codedsi_jax.methods.dense import on_devices
+from codedsi_jax.methods.settings import VectorSettings
+from codedsi_jax.methods.stored_encoder import load_vectors, save_vectors
 from codedsi_jax.storage import Place
-
-NAME = "own vectors"  # No extension's name has a space.
 
 
 class OwnVectors:
     def __init__(self, vector_NxD: np.ndarray, is_cosine: bool) -> None:
-        from codedsi_jax.models.top_k import Vectors  # It imports JAX.
-
-        self._vectors = Vectors(vector_NxD)
+        self._vectors = on_devices(vector_NxD)
         self._width = vector_NxD.shape[1]
         self._is_cosine = is_cosine
 
@@ -51,33 +46,21 @@ def as_matrix(given: Any, name: str) -> np.ndarray:
     return matrix
 
 
-def reads(config: ConfigDict) -> list[str]:
-    return ["encoder.similarity"]
-
-
-def build(corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place) -> dict[str, Any]:
+def build(corpus: Corpus, settings: VectorSettings, folder: Path, workdir: Place) -> dict[str, Any]:
     assert corpus.vector_NxD is not None
-    is_cosine = config.encoder.similarity == "cosine"
-    _save(unit(corpus.vector_NxD) if is_cosine else corpus.vector_NxD, folder)
+    is_cosine = settings.similarity == "cosine"
+    save_vectors(unit(corpus.vector_NxD) if is_cosine else corpus.vector_NxD, folder)
     return {}
 
 
 def update(
-    corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place, changes: Changes
+    corpus: Corpus, settings: VectorSettings, folder: Path, workdir: Place, changes: Changes
 ) -> dict[str, Any]:
     if len(changes.to_encode):
         raise InputError(f"{len(changes.to_encode)} new documents have no vectors; call index_vectors again")
-    _save(_load(changes.folder)[changes.same_content_N], folder)
+    save_vectors(load_vectors(changes.folder)[changes.same_content_N], folder)
     return {}
 
 
-def load(folder: Path, config: ConfigDict) -> OwnVectors:
-    return OwnVectors(_load(folder), config.encoder.similarity == "cosine")
-
-
-def _save(vector_NxD: np.ndarray, folder: Path) -> None:
-    safetensors.numpy.save_file({"vectors": vector_NxD}, folder / VECTORS)
-
-
-def _load(folder: Path) -> np.ndarray:
-    return safetensors.numpy.load_file(folder / VECTORS)["vectors"]
+def load(folder: Path, settings: VectorSettings) -> OwnVectors:
+    return OwnVectors(load_vectors(folder), settings.similarity == "cosine")

@@ -1,17 +1,22 @@
 """What every search method provides. The index and the search pipeline know methods by this alone."""
 
-from collections.abc import Iterable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.changes import Changes
-from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.corpus.records import Corpus, Found
 from codedsi_jax.storage import Place
 
-Found = tuple[np.ndarray, np.ndarray]  # Document numbers and their scores, both [queries, k].
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+    from codedsi_jax.decoding.beam import Decoding
+    from codedsi_jax.decoding.trie import Trie
+    from codedsi_jax.encoding.conventions import BaseEmbedder
 
 
 class Retriever(Protocol):
@@ -29,13 +34,13 @@ class Retriever(Protocol):
 class Method(Protocol):
     """A search method. It may be an object or a module."""
 
-    def reads(self, config: ConfigDict) -> Iterable[str]:
+    def reads(self, config: "ConfigDict") -> Iterable[str]:
         """The settings that it reads beside its own, as dotted keys or as whole sections.
 
         The other three functions get a config with these alone, and the index stores no others.
         """
 
-    def build(self, corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place) -> dict[str, Any]:
+    def build(self, corpus: Corpus, config: "ConfigDict", folder: Path, workdir: Place) -> dict[str, Any]:
         """Writes its files into `folder`, and returns the JSON values that become `Index.report`.
 
         `corpus.documents` is a sequence, and a document's number is its place there. `workdir` outlives an
@@ -43,7 +48,7 @@ class Method(Protocol):
         """
 
     def update(
-        self, corpus: Corpus, config: ConfigDict, folder: Path, workdir: Place, changes: Changes
+        self, corpus: Corpus, config: "ConfigDict", folder: Path, workdir: Place, changes: Changes
     ) -> dict[str, Any]:
         """Does what `build` does, and may reuse the old index.
 
@@ -51,20 +56,26 @@ class Method(Protocol):
         of document `n`, or -1 if that is new.
         """
 
-    def load(self, folder: Path, config: ConfigDict) -> Retriever:
+    def load(self, folder: Path, config: "ConfigDict") -> Retriever:
         """Reads what `build` or `update` wrote."""
 
 
-@runtime_checkable
-class VectorRetriever(Protocol):
-    """A retriever that turns a query into a vector, and can be given another vector in its place."""
+# From the queries, their vectors, `k` and the documents that take part.
+Rank = Callable[[Sequence[str], np.ndarray, int, np.ndarray | None], Found]
 
-    def embed(self, texts: Sequence[str], side: Literal["query", "code"]) -> np.ndarray: ...
 
-    def search_vectors(
-        self, queries: Sequence[str], query_QxD: np.ndarray, k: int, allowed_N: np.ndarray | None = None
-    ) -> Found:
-        """As `search`. Only the words of `queries` are used."""
+@dataclasses.dataclass(frozen=True)
+class VectorRetriever:
+    """It turns a query into a vector. Its `rank` can be given another vector in that one's place."""
+
+    embedder: "BaseEmbedder"
+    rank: Rank
+
+    def search(self, queries: Sequence[str], k: int, allowed_N: np.ndarray | None = None) -> Found:
+        return self.rank(queries, self.embedder.embed(queries, "query"), k, allowed_N)
+
+    def count_truncated(self, queries: Sequence[str]) -> int:
+        return self.embedder.tokenize(queries, "query").truncated
 
 
 @runtime_checkable
@@ -80,3 +91,16 @@ class CodeRetriever(Protocol):
     """A retriever whose scores are log-probabilities, and that can be asked with code too."""
 
     def search_code(self, codes: Sequence[str], k: int, allowed_N: np.ndarray | None = None) -> Found: ...
+
+
+@runtime_checkable
+class DocidDecoder(Protocol):
+    """A retriever that decodes docids, and lets each step be looked at."""
+
+    @property
+    def trie(self) -> "Trie": ...
+
+    def symbols(self, docids: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
+        """Of the docids that its index stores: a symbol for each step of the decoder."""
+
+    def decoding(self, query: str) -> "Decoding": ...

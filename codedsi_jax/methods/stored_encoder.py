@@ -1,30 +1,44 @@
-"""The copy of its encoder that an index holds, so that it stands alone. Four methods have one.
+"""An index's encoder, of which it holds a copy so that it stands alone.
 
-JAX is imported when it is needed, so that a single search can do without it.
+JAX is imported only where it is used, since one query and a small update do without it.
 """
 
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
-from ml_collections import ConfigDict
+import numpy as np
+import safetensors.numpy
 
+from codedsi_jax.corpus.changes import Changes
+from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.corpus.seen import add_seen, read_seen
+from codedsi_jax.encoding.conventions import BaseEmbedder
+from codedsi_jax.methods.settings import DenseSettings, TreeSettings
+from codedsi_jax.one_query.embedder import NumpyEmbedder, has_numpy_path
 
 if TYPE_CHECKING:
-    from codedsi_jax.models.embedder import Embedder
-    from codedsi_jax.models.plain_embedder import PlainEmbedder
-
-AnyEmbedder: TypeAlias = "Embedder | PlainEmbedder"
+    from codedsi_jax.encoding.embedder import Embedder
 
 ENCODER = "encoder"
-VECTORS = "vectors.safetensors"  # What it made of the documents, in `dense` and `hybrid`.
+VECTORS = "vectors.safetensors"  # What it made of the documents.
 
-_FEW_DOCUMENTS = 32  # NumPy encodes these in less time than JAX takes to start.
+_FEW_TEXTS = 32  # NumPy encodes these in less time than JAX takes to start.
+
+
+def corpus_embedder(
+    settings: TreeSettings | DenseSettings, corpus: Corpus, similarity: str | None
+) -> "Embedder":
+    from codedsi_jax.encoding.embedder import load_embedder
+    from codedsi_jax.parallel.chips import corpus_dtype
+
+    return load_embedder(
+        settings.model, corpus_dtype(settings.dtype, len(corpus.documents)), settings.encoder, similarity
+    )
 
 
 def store_embedder(embedder: "Embedder", folder: Path) -> None:
-    from codedsi_jax.models.export import export_embedder
+    from codedsi_jax.encoding.export import export_embedder
 
     export_embedder(embedder, folder / ENCODER)
     add_seen(folder, keys=embedder.seen)
@@ -35,17 +49,28 @@ def copy_embedder(old: Path, folder: Path) -> None:
     add_seen(folder, keys=read_seen(old))
 
 
-def stored_embedder(folder: Path, config: ConfigDict) -> "Embedder":
-    from codedsi_jax.models.embedder import load_embedder
+def stored_embedder(folder: Path, dtype: str) -> "Embedder":
+    from codedsi_jax.encoding.embedder import load_embedder
     from codedsi_jax.parallel.chips import search_dtype
 
-    return load_embedder(str(folder / ENCODER), search_dtype(config))
+    return load_embedder(str(folder / ENCODER), search_dtype(dtype))
 
 
-def updating_embedder(folder: Path, config: ConfigDict, count: int) -> AnyEmbedder:
-    """The quickest for `count` new documents."""
-    from codedsi_jax.models.plain_embedder import PlainEmbedder, is_plain
+def numpy_embedder(folder: Path) -> NumpyEmbedder | None:
+    """None for a family that has no NumPy path."""
+    return NumpyEmbedder(folder / ENCODER) if has_numpy_path(folder / ENCODER) else None
 
-    if count <= _FEW_DOCUMENTS and is_plain(folder / ENCODER):
-        return PlainEmbedder(folder / ENCODER)
-    return stored_embedder(folder, config)
+
+def updating_embedder(changes: Changes, dtype: str) -> BaseEmbedder:
+    """The quickest for the documents that are new."""
+    if len(changes.to_encode) <= _FEW_TEXTS and (embedder := numpy_embedder(changes.folder)):
+        return embedder
+    return stored_embedder(changes.folder, dtype)
+
+
+def save_vectors(vector_NxD: np.ndarray, folder: Path) -> None:
+    safetensors.numpy.save_file({"vectors": vector_NxD}, folder / VECTORS)
+
+
+def load_vectors(folder: Path) -> np.ndarray:
+    return safetensors.numpy.load_file(folder / VECTORS)["vectors"]

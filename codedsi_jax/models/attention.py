@@ -3,6 +3,7 @@
 Keys and values may have fewer heads than queries: in a Llama several query heads share each of them.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from codedsi_jax.models import kernels
-from codedsi_jax.models.blocks import in_blocks
+from codedsi_jax.models.kernels import AttentionMask
 from codedsi_jax.models.layers import MASKED, NO_DROPOUT, Dropout, KeysValues, Linear, product
 from codedsi_jax.parallel.chips import Chip, warn_once
 
@@ -21,8 +22,10 @@ _LONGEST_WHOLE_ROW = 2048
 # to mixed values [B, H, L, E].
 Attend = Callable[[jax.Array, jax.Array, jax.Array, float], jax.Array]
 
+_BLOCK = 512
 
-def plain_attention(bias_BxHxLxS: jax.Array, drop: Dropout = NO_DROPOUT) -> Attend:
+
+def unfused_attention(bias_BxHxLxS: jax.Array, drop: Dropout = NO_DROPOUT) -> Attend:
     """The formula of Vaswani et al. 2017, with the softmax in float32. The bias also carries the mask."""
 
     def attend(query_BxHxLxE: jax.Array, key: jax.Array, value: jax.Array, scale: float) -> jax.Array:
@@ -55,27 +58,27 @@ def within_segments(
     A row may pack several texts, numbered from 1; padding is 0. So a plain attention mask is one segment.
     `reach` is the distance of the furthest token that is seen. It cannot be had together with a bias.
     """
-    sight = kernels.Sight(segment_BxL, segment_BxS, bias_HxLxS, is_causal, reach)
+    mask = AttentionMask(segment_BxL, segment_BxS, bias_HxLxS, is_causal, reach)
     is_long = bias_HxLxS is None and segment_BxL.shape[1] == segment_BxS.shape[1] > _LONGEST_WHOLE_ROW
 
     def attend(query: jax.Array, key: jax.Array, value: jax.Array, scale: float) -> jax.Array:
-        kernel = _kernel_for(chip, query, key, sight, drop)
+        kernel = _kernel_for(chip, query, key, mask, drop)
 
-        def within(own: kernels.Sight, own_drop: Dropout, *arrays: jax.Array) -> jax.Array:
+        def within(own: AttentionMask, own_drop: Dropout, *arrays: jax.Array) -> jax.Array:
             query, key, value = arrays
             if kernel:
                 return kernels.fused_attention(query, key, value, own, kernel=kernel, scale=scale)
-            return plain_attention(as_bias(own), own_drop)(query, key, value, scale)
+            return unfused_attention(as_bias(own), own_drop)(query, key, value, scale)
 
         if is_long and kernel != "pallas":  # That kernel alone takes its mask as a rule, and not as a matrix.
-            return in_blocks(within, sight, drop, query, key, value)
-        return within(sight, drop, query, key, value)
+            return _in_blocks(within, mask, drop, query, key, value)
+        return within(mask, drop, query, key, value)
 
     return attend
 
 
 def _kernel_for(
-    chip: Chip, query: jax.Array, key: jax.Array, sight: kernels.Sight, drop: Dropout
+    chip: Chip, query: jax.Array, key: jax.Array, mask: AttentionMask, drop: Dropout
 ) -> str | None:
     kernel = chip.attention_kernel
     if not kernel or not kernels.pays(kernel, query, key):
@@ -83,16 +86,16 @@ def _kernel_for(
     if drop.attention_rate:
         obstacle = "fused attention has no dropout, and config.train.attention_dropout is not 0"
     else:
-        obstacle = kernels.refusal(kernel, query, sight)
+        obstacle = kernels.refusal(kernel, query, mask)
     if obstacle:
-        warn_once(f"attention takes the plain path, which is slower: {obstacle}")
+        warn_once(f"attention takes the unfused path, which is slower: {obstacle}")
         return None
     return kernel
 
 
-def as_bias(sight: kernels.Sight) -> jax.Array:
-    mask_Bx1xLxS = jnp.where(sight.is_seen(), 0.0, MASKED)
-    return mask_Bx1xLxS if sight.bias_HxLxS is None else sight.bias_HxLxS + mask_Bx1xLxS
+def as_bias(mask: AttentionMask) -> jax.Array:
+    mask_Bx1xLxS = jnp.where(mask.is_seen(), 0.0, MASKED)
+    return mask_Bx1xLxS if mask.bias_HxLxS is None else mask.bias_HxLxS + mask_Bx1xLxS
 
 
 class Attention(nnx.Module):
@@ -118,3 +121,46 @@ class Attention(nnx.Module):
 
     def _by_head(self, x_BxLxD: jax.Array) -> jax.Array:
         return x_BxLxD.reshape(*x_BxLxD.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+
+def _in_blocks(
+    attend: Callable[..., jax.Array],
+    mask: AttentionMask,
+    drop: Dropout,
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+) -> jax.Array:
+    """What `attend` gives, a block of queries at a time, so that memory grows only with the row's length.
+
+    With a window, a block reads only the keys near it.
+    """
+    length = query.shape[2]
+    spare = -length % _BLOCK
+    is_local = mask.reach is not None and 2 * mask.reach + _BLOCK < length
+    margin = (mask.reach or 0) if is_local else 0
+    span = _BLOCK + 2 * margin if is_local else length + spare
+
+    whole = (0, 0)
+    keys = (margin, margin + spare)
+    query = jnp.pad(query, (whole, whole, (0, spare), whole))
+    key = jnp.pad(key, (whole, whole, keys, whole))
+    value = jnp.pad(value, (whole, whole, keys, whole))
+    segment_BxL = jnp.pad(mask.segment_BxL, (whole, (0, spare)), mode="edge")
+    segment_BxS = jnp.pad(mask.segment_BxS, (whole, keys), constant_values=-1)
+    cut = jax.lax.dynamic_slice_in_dim
+
+    @jax.checkpoint
+    def of_block(start: jax.Array) -> jax.Array:
+        first_key = start if is_local else 0
+        own = dataclasses.replace(
+            mask,
+            segment_BxL=cut(segment_BxL, start, _BLOCK, 1),
+            segment_BxS=cut(segment_BxS, first_key, span, 1),
+            offset=start - first_key + margin,
+        )
+        arrays = cut(query, start, _BLOCK, 2), cut(key, first_key, span, 2), cut(value, first_key, span, 2)
+        return attend(own, drop.in_loop(start), *arrays)
+
+    blocks = jax.lax.map(of_block, jnp.arange(0, length, _BLOCK))
+    return jnp.moveaxis(blocks, 0, 2).reshape(query.shape)[:, :, :length]

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -13,19 +14,23 @@ from codedsi_jax.errors import InputError
 from codedsi_jax.models.bert.checkpoint import load_bert
 from codedsi_jax.models.bert.config import bert_renames
 from codedsi_jax.models.bert.model import Bert
-from codedsi_jax.models.conventions import STATIC, static_folder
-from codedsi_jax.models.layers import Dropout, Linear
-from codedsi_jax.models.rotary.gemma import GEMMA3
-from codedsi_jax.models.rotary.llama import LLAMA
-from codedsi_jax.models.rotary.modernbert import MODERNBERT
-from codedsi_jax.models.rotary.nomic import NOMIC_BERT
-from codedsi_jax.models.rotary.qwen import QWEN2, QWEN3
-from codedsi_jax.models.static import StaticFamily
+from codedsi_jax.models.layers import NO_DROPOUT, Dropout, Embedding, Linear
+from codedsi_jax.models.rotary.variants import GEMMA3, LLAMA, MODERNBERT, NOMIC_BERT, QWEN2, QWEN3
 from codedsi_jax.models.t5.checkpoint import load_t5_encoder, t5_encoder_renames
 from codedsi_jax.models.t5.model import T5Encoder
-from codedsi_jax.models.weights.files import read_json, reading
-from codedsi_jax.models.weights.names import exported_tensors, write_checkpoint
+from codedsi_jax.models.weights.files import (
+    STATIC,
+    STATIC_LENGTH,
+    STATIC_TABLE,
+    read_json,
+    reading,
+    static_folder,
+)
+from codedsi_jax.models.weights.names import exported_tensors, import_weights, write_checkpoint
+from codedsi_jax.models.weights.tensor_files import read_weights, write_tensors
 from codedsi_jax.settings import extensions
+
+_STATIC_RENAMES = [(r"^embed\.", "embedding.")]
 
 Architecture = dict[str, Any]  # A model's config.json.
 
@@ -101,6 +106,35 @@ class T5Family(EncoderFamily[T5Encoder]):
         write_checkpoint(folder, read_json(folder / "config.json"), "T5EncoderModel", tensors)
 
 
+class Static(nnx.Module):
+    """Static embeddings, as sentence-transformers and model2vec store them: a vector for each token."""
+
+    max_length = STATIC_LENGTH
+
+    def __init__(self, vocabulary: int, width: int, *, rngs: nnx.Rngs) -> None:
+        self.vocabulary = vocabulary
+        self.width = width
+        self.embed = Embedding(vocabulary, width, rngs=rngs)
+
+    def __call__(self, token_BxL: jax.Array, segment_BxL: jax.Array, drop: Dropout = NO_DROPOUT) -> jax.Array:
+        return drop(self.embed(token_BxL))
+
+
+class StaticFamily:
+    def load(self, folder: Path, architecture: dict[str, Any], dtype: str, /) -> Static:
+        inner = static_folder(folder) or folder
+        tensors = read_weights(inner)
+        if "embeddings" in tensors:  # model2vec's name.
+            tensors[STATIC_TABLE] = tensors.pop("embeddings")
+        if STATIC_TABLE not in tensors or tensors[STATIC_TABLE].ndim != 2:
+            raise InputError(f"{inner}: the checkpoint lacks the matrix {STATIC_TABLE}")
+        make = functools.partial(Static, *tensors[STATIC_TABLE].shape)
+        return import_weights(make, tensors, _STATIC_RENAMES, "", inner)
+
+    def save(self, backbone: Static, folder: Path, /) -> None:
+        write_tensors(folder / "model.safetensors", exported_tensors(backbone, _STATIC_RENAMES))
+
+
 FAMILIES: dict[str, EncoderFamily[Any]] = {
     "bert": BertFamily("BertModel"),
     "distilbert": BertFamily("DistilBertModel", has_pooler=False),
@@ -108,9 +142,6 @@ FAMILIES: dict[str, EncoderFamily[Any]] = {
     "roberta": BertFamily("RobertaModel"),
     "xlm-roberta": BertFamily("XLMRobertaModel"),
     "t5": T5Family(),
-}
-# An extension may take these names, and is then used in their place.
-_REPLACEABLE: dict[str, EncoderFamily[Any]] = {
     "gemma3_text": GEMMA3,
     "llama": LLAMA,
     "modernbert": MODERNBERT,
@@ -129,9 +160,7 @@ def read_architecture(folder: Path) -> Architecture:
     with reading(path):
         architecture = read_json(path)
         model_type = architecture.get("model_type")
-    if isinstance(model_type, str) and model_type in FAMILIES:
-        return architecture
-    supported = [*FAMILIES, *_REPLACEABLE, *extensions.registered(extensions.Kind.ENCODER)]
+    supported = [*FAMILIES, *extensions.registered(extensions.Kind.ENCODER)]
     if model_type not in supported:
         raise InputError(
             f"{path}: model_type is {model_type!r}; supported here: {', '.join(supported)}; "
@@ -143,8 +172,6 @@ def read_architecture(folder: Path) -> Architecture:
 def family_of(model_type: str) -> EncoderFamily[Any]:
     if model_type in FAMILIES:
         return FAMILIES[model_type]
-    if model_type in _REPLACEABLE and model_type not in extensions.registered(extensions.Kind.ENCODER):
-        return _REPLACEABLE[model_type]
     return _Outside(model_type, extensions.find(extensions.Kind.ENCODER, model_type))
 
 

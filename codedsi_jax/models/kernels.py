@@ -25,7 +25,7 @@ _LANES = 128
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Sight:
+class AttentionMask:
     """Which keys each query sees, and what is added to their logits."""
 
     segment_BxL: Any
@@ -58,13 +58,13 @@ def pays(kernel: str, query: jax.Array, key: jax.Array) -> bool:
     return query.dtype == jnp.bfloat16 and (kernel == "cudnn" or is_long)
 
 
-def refusal(kernel: str, query: jax.Array, sight: Sight) -> str:
+def refusal(kernel: str, query: jax.Array, mask: AttentionMask) -> str:
     """Why the kernel cannot take these heads; empty if it can."""
     width = query.shape[-1]
     if kernel == "pallas":
         is_taken = width <= _LANES or width % _LANES == 0
         return "" if is_taken else f"the TPU's kernel takes no heads of width {width}"
-    widest = _WIDEST_HEAD if sight.bias_HxLxS is None else _WIDEST_HEAD - 2 * _SEGMENT_BITS
+    widest = _WIDEST_HEAD if mask.bias_HxLxS is None else _WIDEST_HEAD - 2 * _SEGMENT_BITS
     if width % 8 or width > widest:
         return f"cuDNN takes heads whose width is a multiple of 8 up to {widest}, and these have {width}"
     return ""
@@ -72,62 +72,64 @@ def refusal(kernel: str, query: jax.Array, sight: Sight) -> str:
 
 @functools.partial(jax.jit, static_argnames=("kernel", "scale"))
 def fused_attention(
-    query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, *, kernel: str, scale: float
+    query: jax.Array, key: jax.Array, value: jax.Array, mask: AttentionMask, *, kernel: str, scale: float
 ) -> jax.Array:
     """`training/flops.py` knows this function by its name."""
     run, multiple = {"cudnn": (_cudnn, 2), "pallas": (_pallas, _LANES)}[kernel]
 
     def on_own_part(query: jax.Array, key: jax.Array, value: jax.Array, *seen: Any) -> jax.Array:
         segment_BxL, segment_BxS, bias_HxLxS, offset = seen
-        own = Sight(segment_BxL, segment_BxS, bias_HxLxS, sight.is_causal, sight.reach, offset)
+        own = AttentionMask(segment_BxL, segment_BxS, bias_HxLxS, mask.is_causal, mask.reach, offset)
         return run(*_padded(query, key, value, own, multiple), scale)[:, :, : query.shape[2]]
 
     by_head: Axes = ("batch", "heads")
     return on_each_device(
         on_own_part,
-        [query, key, value, sight.segment_BxL, sight.segment_BxS, sight.bias_HxLxS, sight.offset],
+        [query, key, value, mask.segment_BxL, mask.segment_BxS, mask.bias_HxLxS, mask.offset],
         [by_head, by_head, by_head, ("batch",), ("batch",), ("heads",), ()],
     )
 
 
 def _padded(
-    query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, multiple: int
-) -> tuple[jax.Array, jax.Array, jax.Array, Sight]:
+    query: jax.Array, key: jax.Array, value: jax.Array, mask: AttentionMask, multiple: int
+) -> tuple[jax.Array, jax.Array, jax.Array, AttentionMask]:
     """No query sees a new key. A new query joins the last segment, so that it has something to attend to."""
     whole = (0, 0)
     queries = (0, -query.shape[2] % multiple)
     keys = (0, -key.shape[2] % multiple)
-    longer = Sight(
-        jnp.pad(sight.segment_BxL, (whole, queries), mode="edge"),
-        jnp.pad(sight.segment_BxS, (whole, keys), constant_values=-1),
-        None if sight.bias_HxLxS is None else jnp.pad(sight.bias_HxLxS, (whole, queries, keys)),
-        sight.is_causal,
-        sight.reach,
-        sight.offset,
+    longer = AttentionMask(
+        jnp.pad(mask.segment_BxL, (whole, queries), mode="edge"),
+        jnp.pad(mask.segment_BxS, (whole, keys), constant_values=-1),
+        None if mask.bias_HxLxS is None else jnp.pad(mask.bias_HxLxS, (whole, queries, keys)),
+        mask.is_causal,
+        mask.reach,
+        mask.offset,
     )
     key, value = (jnp.pad(each, (whole, whole, keys, whole)) for each in (key, value))
     return jnp.pad(query, (whole, whole, queries, whole)), key, value, longer
 
 
-def _cudnn(query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, scale: float) -> jax.Array:
+def _cudnn(
+    query: jax.Array, key: jax.Array, value: jax.Array, mask: AttentionMask, scale: float
+) -> jax.Array:
     width = query.shape[-1]
     query, key, value = (each.swapaxes(1, 2) for each in (query, key, value))
-    if sight.bias_HxLxS is None:
-        bias = jnp.where(sight.is_seen(), 0, _UNSEEN)
+    if mask.bias_HxLxS is None:
+        bias = jnp.where(mask.is_seen(), 0, _UNSEEN)
     else:
         # cuDNN gives a bias a gradient only if all rows share it, and otherwise zero, without a word.
         # So the segments cannot join the bias, and travel in the heads' features.
-        bias = sight.bias_HxLxS[None]
-        query = _widened(query, _bits(sight.segment_BxL))
-        key = _widened(key, jnp.where(_bits(sight.segment_BxS), 0, _UNSEEN))
-        value = _widened(value, jnp.zeros_like(_bits(sight.segment_BxS)))
+        bias = mask.bias_HxLxS[None]
+        query = _widened(query, _bits(mask.segment_BxL))
+        key = _widened(key, jnp.where(_bits(mask.segment_BxS), 0, _UNSEEN))
+        value = _widened(value, jnp.zeros_like(_bits(mask.segment_BxS)))
     mixed = jax.nn.dot_product_attention(
         query,
         key,
         value,
         bias.astype(query.dtype),
         scale=scale,
-        is_causal=sight.is_causal and sight.offset is None,
+        is_causal=mask.is_causal and mask.offset is None,
         implementation="cudnn",
     )
     return mixed[..., :width].swapaxes(1, 2)
@@ -144,20 +146,22 @@ def _widened(x_BxLxHxE: jax.Array, features: jax.Array) -> jax.Array:
     return jnp.concatenate([x_BxLxHxE, for_each_head.astype(x_BxLxHxE.dtype)], axis=-1)
 
 
-def _pallas(query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, scale: float) -> jax.Array:
+def _pallas(
+    query: jax.Array, key: jax.Array, value: jax.Array, mask: AttentionMask, scale: float
+) -> jax.Array:
     """Splash attention is the newer kernel, but takes no bias."""
     block = math.gcd(query.shape[2], key.shape[2], 512)
-    run = _splash if sight.bias_HxLxS is None else _flash
-    return run(query * scale, key, value, sight, block)
+    run = _splash if mask.bias_HxLxS is None else _flash
+    return run(query * scale, key, value, mask, block)
 
 
-def _splash(query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, block: int) -> jax.Array:
+def _splash(query: jax.Array, key: jax.Array, value: jax.Array, mask: AttentionMask, block: int) -> jax.Array:
     from jax.experimental.pallas.ops.tpu import splash_attention as splash  # Pallas is slow to import.
 
     shape = (query.shape[2], key.shape[2])
-    mask: Any = splash.CausalMask(shape) if sight.is_causal else splash.FullMask(shape)
-    if sight.reach is not None:
-        mask = splash.LocalMask(shape, (sight.reach, 0 if sight.is_causal else sight.reach), 0)
+    rule: Any = splash.CausalMask(shape) if mask.is_causal else splash.FullMask(shape)
+    if mask.reach is not None:
+        rule = splash.LocalMask(shape, (mask.reach, 0 if mask.is_causal else mask.reach), 0)
     blocks = splash.BlockSizes(
         block_q=block,
         block_kv=block,
@@ -167,22 +171,22 @@ def _splash(query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, bl
         block_kv_dq=block,
     )
     run = splash.make_splash_mha_single_device(
-        splash.MultiHeadMask([mask] * query.shape[1]), block_sizes=blocks
+        splash.MultiHeadMask([rule] * query.shape[1]), block_sizes=blocks
     )
-    return jax.vmap(run)(query, key, value, splash.SegmentIds(sight.segment_BxL, sight.segment_BxS))
+    return jax.vmap(run)(query, key, value, splash.SegmentIds(mask.segment_BxL, mask.segment_BxS))
 
 
-def _flash(query: jax.Array, key: jax.Array, value: jax.Array, sight: Sight, block: int) -> jax.Array:
+def _flash(query: jax.Array, key: jax.Array, value: jax.Array, mask: AttentionMask, block: int) -> jax.Array:
     from jax.experimental.pallas.ops.tpu import flash_attention as flash
 
     blocks = {field.name: block for field in dataclasses.fields(flash.BlockSizes)} | {"block_b": 1}
-    bias_BxHxLxS = jnp.broadcast_to(sight.bias_HxLxS, (len(query), *sight.bias_HxLxS.shape))
+    bias_BxHxLxS = jnp.broadcast_to(mask.bias_HxLxS, (len(query), *mask.bias_HxLxS.shape))
     return flash.flash_attention(
         query,
         key,
         value,
         bias_BxHxLxS.astype(query.dtype),
-        flash.SegmentIds(sight.segment_BxL, sight.segment_BxS),
-        causal=sight.is_causal,
+        flash.SegmentIds(mask.segment_BxL, mask.segment_BxS),
+        causal=mask.is_causal,
         block_sizes=flash.BlockSizes(**blocks),
     )

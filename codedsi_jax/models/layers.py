@@ -15,7 +15,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from ml_collections import ConfigDict
 
 from codedsi_jax.models.distances import distance_buckets
 from codedsi_jax.parallel.chips import CPU
@@ -215,6 +214,18 @@ class Stack(nnx.Module):
     chip = CPU  # What it is compiled for. Whoever compiles it says so.
     remat = False  # Keep only each layer's input for the backward pass, and compute the rest again.
 
+    @property
+    def width(self) -> int:
+        return self.config.width
+
+    @property
+    def vocabulary(self) -> int:
+        return self.config.vocabulary
+
+    @property
+    def max_length(self) -> int:
+        return self.config.max_length
+
     def cast(self, x: jax.Array) -> jax.Array:
         """To the type of its activations."""
         return x.astype(self.chip.activations(self.config.dtype))
@@ -243,11 +254,6 @@ class Dropout:
         self._row_B = row_B
         self._seeds = None if key is None else jax.random.bits(key, (2,), jnp.uint32)
         self._calls = 0
-
-    @classmethod
-    def of(cls, train: ConfigDict) -> Callable[..., "Dropout"]:
-        """Makes one with the rates of `config.train`, from a key and perhaps the rows' numbers."""
-        return functools.partial(cls, train.dropout, attention_rate=train.attention_dropout)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return self._drop(x, self._rate)

@@ -9,6 +9,7 @@ from flax import nnx
 from codedsi_jax.errors import InputError
 from codedsi_jax.models.layers import Frozen, Linear, project
 from codedsi_jax.parallel.deferred import Deferred
+from codedsi_jax.settings.common import LoraSettings
 
 
 class Adapted(nnx.Module):
@@ -36,7 +37,7 @@ class Adapted(nnx.Module):
         return Deferred(base.shape, base.dtype, fetch)
 
 
-def adapt(model: Any, rank: int, alpha: float, seed: int) -> None:
+def adapt(model: Any, settings: LoraSettings) -> None:
     """Gives each `Linear` in the model's `layers` an adapter."""
     linears = _within_layers(model, Linear)
     if not linears:
@@ -44,9 +45,9 @@ def adapt(model: Any, rank: int, alpha: float, seed: int) -> None:
     for _, module in list(nnx.iter_modules(model)):
         for name, weight in _attributes(module, nnx.Param):
             setattr(module, name, Frozen(weight.get_value(), axes=getattr(weight, "axes", ())))
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(settings.seed)
     for owner, name, linear in linears:
-        setattr(owner, name, Adapted(linear, rank, alpha, rng))
+        setattr(owner, name, Adapted(linear, settings.rank, settings.alpha, rng))
 
 
 def merge(model: Any) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from codedsi_jax.models.layers import Stack
@@ -77,3 +79,9 @@ def _pure(function: Callable[..., Any], graph: Any, structure: Any) -> Callable[
         return function(model, *shared[1:], *rows, **static)
 
     return pure
+
+
+def in_memory(model: Model) -> Model:
+    """A copy whose weights are JAX arrays, to be run without `jax.jit`."""
+    graph, state = nnx.split(model)
+    return nnx.merge(graph, jax.tree.map(lambda weight: jnp.asarray(np.asarray(weight)), state))

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
-
 from codedsi_jax.parallel import mesh as meshes
 
 log = logging.getLogger(__name__)
@@ -46,31 +44,31 @@ def chip_of(devices: Iterable[Any] | None = None) -> Chip:
         return TPU
     generation = getattr(device, "compute_capability", "").partition(".")[0]
     if not generation.isdecimal():
-        warn_once(f"{device.device_kind} has no cuDNN, so it takes the plain path, with float32 activations")
+        warn_once(
+            f"{device.device_kind} has no cuDNN, so it takes the unfused path, with float32 activations"
+        )
         return CPU
     if int(generation) < _FIRST_WITH_BFLOAT16:
         warn_once(
             f"{device.device_kind} is too old for bfloat16 and fused attention, "
-            "so it takes the plain path, with float32 activations"
+            "so it takes the unfused path, with float32 activations"
         )
         return CPU
     return GPU
 
 
-def search_dtype(config: ConfigDict, devices: Sequence[Any] | None = None) -> str:
-    if config.search.dtype == "auto":
-        return chip_of(devices).activations("bfloat16")
-    return config.search.dtype
+def search_dtype(asked: str, devices: Sequence[Any] | None = None) -> str:
+    return chip_of(devices).activations("bfloat16") if asked == "auto" else asked
 
 
-def corpus_dtype(config: ConfigDict, count: int) -> str:
+def corpus_dtype(asked: str, count: int) -> str:
     """What `count` documents are encoded in."""
     is_large = count >= _LARGE_CORPUS
-    if config.search.dtype == "auto" and is_large and meshes.devices()[0].platform == "cpu":
+    if asked == "auto" and is_large and meshes.devices()[0].platform == "cpu":
         description = Path("/proc/cpuinfo")
         if description.is_file() and gains_from_bfloat16(description.read_text()):
             return "bfloat16"
-    return search_dtype(config)
+    return search_dtype(asked)
 
 
 def gains_from_bfloat16(cpu_description: str) -> bool:

@@ -3,13 +3,10 @@
 import itertools
 import json
 import sys
-import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from codedsi_jax import storage
 from codedsi_jax.errors import InputError
-from codedsi_jax.storage import Place
 
 Value = TypeVar("Value")
 
@@ -85,22 +82,3 @@ def check_same(settings: dict[str, Any]) -> None:
     for host, theirs in enumerate(others, 1):
         if differing := [key for key in first if theirs.get(key) != first[key]]:
             raise InputError(f"hosts 0 and {host} differ in {', '.join(differing)}; all need the same")
-
-
-def check_shared(folder: Place) -> None:
-    if count() == 1:
-        return
-
-    def leave_mark() -> str:
-        name = f"shared-{uuid.uuid4().hex}"
-        storage.write(folder / name, b"")
-        return name
-
-    mark = folder / once(leave_mark)
-    seen = gather(mark.exists())
-    once(mark.unlink)
-    if not all(seen):
-        raise InputError(
-            f"{folder}: host {seen.index(False)} does not see what host 0 writes there; "
-            "use a gs:// folder, or a file system that all hosts share"
-        )

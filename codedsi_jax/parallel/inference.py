@@ -82,3 +82,12 @@ def over_rows(function: Callable[..., Any], mesh: Mesh, count: int, /, **static:
 
     options = chips.chip_of(mesh.devices.flat).compiler_options
     return jax.jit(program, out_shardings=meshes.replicated(mesh), compiler_options=options)
+
+
+def round_length(length: int, least: int = 16, *, halves: bool = False) -> int:
+    """Rounds up to a power of two or, with `halves`, also to a point halfway between two."""
+    power = 1 << (length - 1).bit_length()
+    halfway = 3 * power // 4
+    if halves and length <= halfway:
+        return max(least, halfway)
+    return max(least, power)

@@ -1,18 +1,19 @@
 """The mesh of devices, and moving arrays between it and the hosts."""
 
+import collections
 import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
+from jax.experimental import mesh_utils, multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
-from ml_collections import ConfigDict
 
 from codedsi_jax.errors import InputError
 from codedsi_jax.parallel.deferred import Deferred
-from codedsi_jax.parallel.layout import arrange
+from codedsi_jax.settings.common import MeshSettings
 
 DATA = "data"
 FSDP = "fsdp"
@@ -31,29 +32,45 @@ def own_devices() -> Sequence[Any]:
     return [device for device in devices() if device.process_index == jax.process_index()]
 
 
-def make_mesh(config: ConfigDict, over: Sequence[Any] | None = None, batch: str = "train") -> Mesh:
-    """By default over all devices. Refuses a mesh that they, or `config[batch].batch_size`, do not fit."""
+class Batches(Protocol):
+    """The settings of training, or of a generator."""
+
+    section: ClassVar[str]
+
+    @property
+    def mesh(self) -> MeshSettings: ...
+
+    @property
+    def batch_size(self) -> int: ...
+
+    @property
+    def accumulation(self) -> int: ...
+
+
+def make_mesh(settings: Batches, over: Sequence[Any] | None = None) -> Mesh:
+    """By default over all devices. Refuses a mesh that they, or the batch, do not fit."""
     over = over or devices()
-    grid = arrange(over, mesh_shape(config, len(over), batch))
+    grid = arrange(over, mesh_shape(settings, len(over)))
     return Mesh(grid, (DATA, FSDP, TENSOR), (AxisType.Auto,) * 3)
 
 
-def mesh_shape(config: ConfigDict, count: int, batch: str = "train") -> tuple[int, int, int]:
+def mesh_shape(settings: Batches, count: int) -> tuple[int, int, int]:
     """The sizes of the data, fsdp and tensor axes on `count` devices."""
-    fsdp = config.mesh.fsdp
-    tensor = config.mesh.tensor
-    data = config.mesh.data or max(count // (fsdp * tensor), 1)
+    fsdp = settings.mesh.fsdp
+    tensor = settings.mesh.tensor
+    data = settings.mesh.data or max(count // (fsdp * tensor), 1)
     if data * fsdp * tensor != count:
         raise InputError(
             f"config.mesh is data {data} x fsdp {fsdp} x tensor {tensor}, which needs "
             f"{data * fsdp * tensor} devices; there are {count}"
         )
-    size = config[batch].batch_size
-    accumulation = config[batch].get("accumulation", 1)
+    size = settings.batch_size
+    accumulation = settings.accumulation
     if size % (data * fsdp * accumulation):
         parts = f" in {accumulation} parts (config.train.accumulation)" if accumulation > 1 else ""
         raise InputError(
-            f"config.{batch}.batch_size is {size}, which {data * fsdp} devices cannot share equally{parts}"
+            f"config.{settings.section}.batch_size is {size}, "
+            f"which {data * fsdp} devices cannot share equally{parts}"
         )
     return data, fsdp, tensor
 
@@ -121,3 +138,39 @@ def to_host(array: Any) -> np.ndarray:
     if isinstance(array, jax.Array) and not (array.is_fully_addressable or array.is_fully_replicated):
         return multihost_utils.process_allgather(array, tiled=True)
     return np.asarray(array)
+
+
+def arrange(devices: Sequence[Any], shape: tuple[int, ...]) -> np.ndarray:
+    """The devices, as an array of this shape.
+
+    An island is a TPU slice or a GPU node. Links within one are fast, and links between them are slow. The
+    first axis talks least, so it crosses the slow links, and a later axis does so only where it must.
+    """
+    if devices[0].platform != "tpu":  # A node's GPUs are all equally near to each other.
+        ordered = sorted(devices, key=lambda device: (_island(device), device.process_index, device.id))
+        return np.array(ordered, object).reshape(shape)
+    sizes = collections.Counter(map(_island, devices))
+    if len(set(sizes.values())) > 1:
+        counts = " and ".join(map(str, sizes.values()))
+        raise InputError(f"no mesh can be laid out over slices of {counts} chips; use slices of one size")
+    try:
+        return _on_slices(devices, shape, len(sizes))
+    except (AssertionError, NotImplementedError, ValueError) as error:
+        wanted = " x ".join(map(str, shape))
+        raise InputError(f"config.mesh, {wanted}, cannot be laid out on these chips: {error}") from None
+
+
+def _island(device: Any) -> int:
+    return getattr(device, "slice_index", 0)
+
+
+def _on_slices(devices: Sequence[Any], shape: tuple[int, ...], slices: int) -> np.ndarray:
+    """A slice is a torus, and JAX knows how to keep an axis on neighbouring chips."""
+    if slices == 1:
+        return mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
+    across = []
+    for size in shape:
+        across.append(math.gcd(size, slices))
+        slices //= across[-1]
+    within = [size // share for size, share in zip(shape, across, strict=True)]
+    return mesh_utils.create_hybrid_device_mesh(within, across, devices, allow_split_physical_axes=True)

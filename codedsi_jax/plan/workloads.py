@@ -9,41 +9,48 @@ import jax
 import numpy as np
 from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from ml_collections import ConfigDict
 
+from codedsi_jax.contrastive.settings import DualEncoderSettings
 from codedsi_jax.contrastive.task import PairTask
-from codedsi_jax.decoding.trie import Trie, build_trie
+from codedsi_jax.contrastive.train import embedder_to_train
+from codedsi_jax.decoding.trie import Trie, trie_of_rows
+from codedsi_jax.encoding import top_k
+from codedsi_jax.encoding.batches import queries_at_once
+from codedsi_jax.encoding.embedder import TOKENS_ON_ACCELERATOR, Embedder, embed_rows, load_embedder
+from codedsi_jax.encoding.tokenizer import Tokenizer, Tokens
 from codedsi_jax.errors import InputError
-from codedsi_jax.generation.gift.task import CompletionTask
-from codedsi_jax.methods.beam_batches import queries_at_once
+from codedsi_jax.generation.gift.tune import CompletionTask
+from codedsi_jax.generation.settings import GiftSettings
 from codedsi_jax.methods.codedsi.docids import Symbols, naive_docids, spell
-from codedsi_jax.methods.codedsi.index.examples import Examples, longest_input
-from codedsi_jax.methods.codedsi.index.task import DocidTask
+from codedsi_jax.methods.codedsi.index.retriever import longest_input
+from codedsi_jax.methods.codedsi.index.task import DocidTask, Examples
 from codedsi_jax.methods.codedsi.model import INDEXING_PREFIX, RETRIEVAL_PREFIX, DocidT5
 from codedsi_jax.methods.codedsi.search import search as codedsi_search
+from codedsi_jax.methods.codedsi.settings import CodeDsiSettings
 from codedsi_jax.methods.generative.model import PrefixT5
 from codedsi_jax.methods.generative.search import search as generative_search
+from codedsi_jax.methods.generative.settings import GenerativeSettings
 from codedsi_jax.methods.generative.task import TeacherTask
-from codedsi_jax.methods.generative.teacher import Lessons
-from codedsi_jax.methods.tree import model as tree
-from codedsi_jax.methods.tree.planning import Planner
-from codedsi_jax.methods.tree.retriever import BEAMS_AT_ONCE
-from codedsi_jax.methods.tree.tree import Tree, digit_trie
-from codedsi_jax.models import lora, top_k
-from codedsi_jax.models.configured import configured_embedder, embedder_to_train
-from codedsi_jax.models.embedder import TOKENS_ON_ACCELERATOR, Embedder, embed_rows
+from codedsi_jax.methods.generative.teacher import TeacherTargets
+from codedsi_jax.methods.settings import DenseSettings, TreeSettings
+from codedsi_jax.models import lora
 from codedsi_jax.models.llama import sampling as llama_sampling
 from codedsi_jax.models.llama.checkpoint import llama_config
 from codedsi_jax.models.llama.model import Llama
 from codedsi_jax.models.state import as_pure, assemble, for_inference
 from codedsi_jax.models.t5.checkpoint import load_t5
-from codedsi_jax.models.tokenizer import Tokenizer, Tokens
 from codedsi_jax.models.weights.files import model_folder
 from codedsi_jax.parallel import inference
 from codedsi_jax.parallel.chips import search_dtype
 from codedsi_jax.parallel.mesh import batch_shards, by_rows, make_mesh, replicated
 from codedsi_jax.parallel.sharding import placed_shapes
-from codedsi_jax.settings.values import method_name
+from codedsi_jax.prefix_tree import search as tree
+from codedsi_jax.prefix_tree.planning import Planner
+from codedsi_jax.prefix_tree.search import BEAMS_AT_ONCE
+from codedsi_jax.prefix_tree.tree import Tree, digit_trie
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.schema import Values
+from codedsi_jax.training.settings import TrainSettings
 from codedsi_jax.training.step import Step, Task
 
 _DEPTH = 100
@@ -56,76 +63,83 @@ class Workload:
     flops: int | None = None  # Of a training step, on all chips together.
 
 
-def workloads(config: ConfigDict, documents: int, devices: Sequence[Any]) -> list[Workload]:
-    method = method_name(config)
-    if method == "gift":
-        return _gift(config, devices)
-    if method in ("bm25", "tfidf"):
-        raise InputError(f"the method {method} uses no accelerator, so there is nothing to plan")
-    planners = {
-        "codedsi": _codedsi,
-        "generative": _generative,
-        "tree": _tree,
-        "dense": _dense,
-        "hybrid": _dense,
-    }
-    if method not in planners:
-        raise InputError(f"the method {method} comes from an extension, whose programs are not known here")
-    return planners[method](config, documents, devices)
+def workloads(values: Values, documents: int, devices: Sequence[Any]) -> list[Workload]:
+    match values["method"]:
+        case "gift":
+            return _gift(read(GiftSettings, values), devices)
+        case "codedsi":
+            return _codedsi(read(CodeDsiSettings, values), documents, devices)
+        case "generative":
+            return _generative(read(GenerativeSettings, values), documents, devices)
+        case "tree":
+            return _tree(read(TreeSettings, values), documents, devices)
+        case "dense" | "hybrid":
+            return [
+                _pairs(read(DualEncoderSettings, values), devices),
+                *_dense(read(DenseSettings, values), documents, devices),
+            ]
+        case "bm25" | "tfidf" as method:
+            raise InputError(f"the method {method} uses no accelerator, so there is nothing to plan")
+        case method:
+            raise InputError(
+                f"the method {method} comes from an extension, whose programs are not known here"
+            )
 
 
-def _codedsi(config: ConfigDict, documents: int, devices: Sequence[Any]) -> list[Workload]:
+def _codedsi(settings: CodeDsiSettings, documents: int, devices: Sequence[Any]) -> list[Workload]:
     """A registered docid scheme is planned as if its docids were naive."""
-    mesh = make_mesh(config, devices)
-    folder = model_folder(config.model)
-    t5 = load_t5(folder, config.train.dtype)
+    mesh = make_mesh(settings.train, devices)
+    folder = model_folder(settings.model)
+    t5 = load_t5(folder, settings.train.dtype)
     tokenizer = Tokenizer.load(folder, t5.config.vocabulary)
-    docids = [spell(each, config.docids.spelling) for each in _docids(documents, config.docids.kind)]
-    symbols = Symbols(docids, tokenizer, config.docids.tokens, t5.config.end_token)
-    trie = build_trie(symbols.numbered())
+    docids = [spell(each, settings.docids.spelling) for each in _docids(documents, settings.docids.kind)]
+    symbols = Symbols(docids, tokenizer, settings.docids.tokens, t5.config.end_token)
+    trie = trie_of_rows(symbols.numbered())
 
     def examples(prefix: str) -> Examples:
-        size = config.train.batch_size
-        return Examples(_tokens(size, longest_input(prefix, tokenizer, config)), np.zeros(size, int))
+        size = settings.train.batch_size
+        return Examples(_tokens(size, longest_input(prefix, tokenizer, settings)), np.zeros(size, int))
 
-    task = DocidTask(examples(INDEXING_PREFIX), examples(RETRIEVAL_PREFIX), trie, config, batch_shards(mesh))
+    task = DocidTask(
+        examples(INDEXING_PREFIX), examples(RETRIEVAL_PREFIX), trie, settings, batch_shards(mesh)
+    )
     task.vocabulary = np.arange(t5.config.vocabulary)
-    training = _training("training step", DocidT5.from_t5(t5, symbols.tokens), task, config, mesh)
+    training = _training("training step", DocidT5.from_t5(t5, symbols.tokens), task, settings.train, mesh)
 
-    dtype = search_dtype(config, devices)
+    dtype = search_dtype(settings.dtype, devices)
     searching = DocidT5.from_t5(load_t5(folder, dtype), symbols.tokens)
     pure = as_pure(for_inference(searching, dtype, devices), codedsi_search, trie)
-    width = min(config.search.beams, documents)
-    rows = [(np.int32, longest_input(RETRIEVAL_PREFIX, tokenizer, config))] * 2
+    width = min(settings.beams, documents)
+    rows = [(np.int32, longest_input(RETRIEVAL_PREFIX, tokenizer, settings))] * 2
     each = queries_at_once(width, on_cpu=False)
     return [training, _over_rows("beam search", *pure, devices, each, rows, width=width)]
 
 
-def _generative(config: ConfigDict, documents: int, devices: Sequence[Any]) -> list[Workload]:
-    mesh = make_mesh(config, devices)
-    folder = model_folder(config.model)
-    dtype = search_dtype(config, devices)
-    embedder = configured_embedder(config.docids.encoder, config, dtype)
+def _generative(settings: GenerativeSettings, documents: int, devices: Sequence[Any]) -> list[Workload]:
+    mesh = make_mesh(settings.train, devices)
+    folder = model_folder(settings.model)
+    dtype = search_dtype(settings.dtype, devices)
+    embedder = load_embedder(settings.docid_encoder, dtype, settings.encoder)
     docids = _docids(documents, "clustered")
     trie = digit_trie(docids)
     vector_MxE = np.zeros((len(trie.symbol), embedder.encoder.width), np.float32)
     prefixes = Tree(docids, trie, vector_MxE, None, vector_MxE[:1], np.zeros(documents, bool))
 
     def model(dtype: str) -> PrefixT5:
-        return PrefixT5.from_t5(load_t5(folder, dtype), config.dsi.decoder_layers, prefixes, config.seed)
+        return PrefixT5.from_t5(load_t5(folder, dtype), settings.decoder_layers, prefixes, settings.seed)
 
-    trained = model(config.train.dtype)
-    size = config.train.batch_size
-    length = config.dsi.query_length + Tokenizer.load(folder, trained.encoder.vocabulary).special_count
+    trained = model(settings.train.dtype)
+    size = settings.train.batch_size
+    length = settings.query_length + Tokenizer.load(folder, trained.encoder.vocabulary).special_count
     query_QxE = np.zeros((size, embedder.encoder.width), np.float32)
-    share_QxK = np.ones((size, config.teacher.depth + 1), np.float32)
-    lessons = Lessons(np.zeros(share_QxK.shape, int), share_QxK, query_QxE)
-    task = TeacherTask(_tokens(size, length), lessons, 0, trie, config, batch_shards(mesh))
+    share_QxK = np.ones((size, settings.teacher.depth + 1), np.float32)
+    targets = TeacherTargets(np.zeros(share_QxK.shape, int), share_QxK, query_QxE)
+    task = TeacherTask(_tokens(size, length), targets, 0, trie, settings, batch_shards(mesh))
     task.vocabulary = np.arange(trained.encoder.vocabulary)
-    training = _training("training step", trained, task, config, mesh)
+    training = _training("training step", trained, task, settings.train, mesh)
 
     pure = as_pure(for_inference(model(dtype), dtype, devices), generative_search, trie, prefixes.path_NxT)
-    width = min(config.search.beams, documents)
+    width = min(settings.beams, documents)
     rows = [(np.int32, length), (np.int32, length), (np.int32, Planner.size), (np.float32, Planner.size)]
     search = _over_rows(
         "beam search", *pure, devices, queries_at_once(width, on_cpu=False), rows, width=width
@@ -133,8 +147,8 @@ def _generative(config: ConfigDict, documents: int, devices: Sequence[Any]) -> l
     return [training, _encoding(embedder, devices), search]
 
 
-def _dense(config: ConfigDict, documents: int, devices: Sequence[Any]) -> list[Workload]:
-    embedder = configured_embedder(config.model, config, search_dtype(config, devices))
+def _dense(settings: DenseSettings, documents: int, devices: Sequence[Any]) -> list[Workload]:
+    embedder = load_embedder(settings.model, search_dtype(settings.dtype, devices), settings.encoder)
     mesh = top_k.vector_mesh(devices, documents)
     width = embedder.encoder.width
     shapes = {
@@ -147,25 +161,25 @@ def _dense(config: ConfigDict, documents: int, devices: Sequence[Any]) -> list[W
     ]
     program = top_k.sharded_top_k(mesh, documents, min(_DEPTH, documents))
     search = Workload("top-k", functools.partial(program.trace, *arrays, None))
-    return [_pairs(config, devices), _encoding(embedder, devices), search]
+    return [_encoding(embedder, devices), search]
 
 
-def _tree(config: ConfigDict, documents: int, devices: Sequence[Any]) -> list[Workload]:
-    embedder = configured_embedder(config.model, config, search_dtype(config, devices))
+def _tree(settings: TreeSettings, documents: int, devices: Sequence[Any]) -> list[Workload]:
+    embedder = load_embedder(settings.model, search_dtype(settings.dtype, devices), settings.encoder)
     trie: Trie = digit_trie(_docids(documents, "clustered"))
     vector_MxD: Any = np.zeros((len(trie.symbol), embedder.encoder.width), np.float32)  # Never touched.
     decoder = tree.Decoder(trie, vector_MxD, trie.paths())
-    width = min(config.search.beams, documents)
+    width = min(settings.beams, documents)
     rows = [(np.float32, embedder.encoder.width), (np.int32, Planner.size), (np.float32, Planner.size)]
     each = max(BEAMS_AT_ONCE // width, 1)
     search = _over_rows("beam search", tree.search, decoder, devices, each, rows, width=width)
     return [_encoding(embedder, devices), search]
 
 
-def _gift(config: ConfigDict, devices: Sequence[Any]) -> list[Workload]:
+def _gift(settings: GiftSettings, devices: Sequence[Any]) -> list[Workload]:
     """Needs the model's `config.json` alone."""
-    folder = model_folder(config.model, weights=False)
-    length = config.gift.length
+    folder = model_folder(settings.model, weights=False)
+    length = settings.length
 
     def llama(dtype: str, stored: str) -> Llama:
         make = functools.partial(Llama, llama_config(folder, dtype))
@@ -173,16 +187,16 @@ def _gift(config: ConfigDict, devices: Sequence[Any]) -> list[Workload]:
             make, lambda _, shape: jax.ShapeDtypeStruct(shape, stored if len(shape) > 1 else np.float32)
         )
 
-    mesh = make_mesh(config, devices)
-    model = llama(config.train.dtype, "float32")
-    if config.lora.rank:
-        lora.adapt(model, config.lora.rank, config.lora.alpha, config.seed)
-    task = CompletionTask([([0] * length, 1)] * config.train.batch_size, config, batch_shards(mesh))
-    training = _training("training step", model, task, config, mesh)
+    mesh = make_mesh(settings.train, devices)
+    model = llama(settings.train.dtype, "float32")
+    if settings.lora:
+        lora.adapt(model, settings.lora)
+    task = CompletionTask([([0] * length, 1)] * settings.train.batch_size, settings, batch_shards(mesh))
+    training = _training("training step", model, task, settings.train, mesh)
 
-    slots = config.generator.batch_size
-    model = llama(config.generator.dtype, config.generator.dtype)
-    mesh = llama_sampling.sampling_mesh(model.config, make_mesh(config, devices, "generator"))
+    slots = settings.generator.batch_size
+    model = llama(settings.generator.dtype, settings.generator.dtype)
+    mesh = llama_sampling.sampling_mesh(model.config, make_mesh(settings.generator, devices))
     nnx.update(model, placed_shapes(nnx.state(model), mesh))
     weights, decode, fill = llama_sampling.programs(model, mesh, slots)
     cache = llama_sampling.cache_shapes(model.config, slots, length, mesh)
@@ -201,21 +215,19 @@ def _gift(config: ConfigDict, devices: Sequence[Any]) -> list[Workload]:
     ]
 
 
-def _pairs(config: ConfigDict, devices: Sequence[Any]) -> Workload:
-    mesh = make_mesh(config, devices)
-    size = config.train.batch_size
-    embedder = embedder_to_train(config)
-    if config.lora.rank:
-        lora.adapt(embedder.encoder.backbone, config.lora.rank, config.lora.alpha, config.seed)
+def _pairs(settings: DualEncoderSettings, devices: Sequence[Any]) -> Workload:
+    mesh = make_mesh(settings.train, devices)
+    size = settings.train.batch_size
+    embedder = embedder_to_train(settings)
+    if settings.lora:
+        lora.adapt(embedder.encoder.backbone, settings.lora)
     sides = _tokens(size, embedder.length("query")), _tokens(size, embedder.length("code"))
-    estimator = (
-        None if config.soft.estimator == "none" else lambda numbers, rows: np.zeros((size, size), np.float32)
-    )
+    estimator = (lambda numbers, rows: np.zeros((size, size), np.float32)) if settings.loss.soft else None
     skip_P = embedder.skip("query"), embedder.skip("code")
-    negatives = [sides[1]] * config.negatives.count if config.negatives.source else []
-    task = PairTask(sides, skip_P, estimator, config, batch_shards(mesh), negatives=negatives)
+    negatives = [sides[1]] * settings.data.negatives.count if settings.data.negatives else []
+    task = PairTask(sides, skip_P, estimator, settings, batch_shards(mesh), negatives=negatives)
     task.vocabulary = np.arange(embedder.encoder.backbone.vocabulary)
-    return _training("training step", embedder.encoder, task, config, mesh)
+    return _training("training step", embedder.encoder, task, settings.train, mesh)
 
 
 def _encoding(embedder: Embedder, devices: Sequence[Any]) -> Workload:
@@ -227,8 +239,8 @@ def _encoding(embedder: Embedder, devices: Sequence[Any]) -> Workload:
     return _over_rows("encoding", *pure, devices, each, rows, skip=0, unit=True)
 
 
-def _training(name: str, model: nnx.Module, task: Task, config: ConfigDict, mesh: Mesh) -> Workload:
-    step = Step(model, task, config, mesh)
+def _training(name: str, model: nnx.Module, task: Task, train: TrainSettings, mesh: Mesh) -> Workload:
+    step = Step(model, task, train, mesh)
     batch, stop_B = _shapes((task.batch(0), np.zeros(batch_shards(mesh), bool)), by_rows(mesh))
 
     def trace() -> Any:

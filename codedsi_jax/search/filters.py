@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from codedsi_jax.corpus.catalog import Catalog
 from codedsi_jax.corpus.source.languages import LANGUAGES, language_name
 from codedsi_jax.errors import InputError
-from codedsi_jax.index.catalog import Catalog
 
 _LOOKS_LIKE_A_PATTERN = re.compile(r"[*?]|^[./!]")
 
@@ -48,7 +48,7 @@ class Filters:
 
         A plain path starts at the top. If nothing is there, or with `anywhere`, it starts in any folder.
         """
-        from codedsi_jax.corpus.source.patterns import patterns  # Slow to import.
+        from codedsi_jax.corpus.source.git import patterns  # Slow to import.
 
         paths = [self._from_root(each.strip()) for each in given]
         spec = patterns(each if _LOOKS_LIKE_A_PATTERN.search(each) else "/" + each for each in paths)

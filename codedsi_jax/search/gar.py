@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from codedsi_jax.corpus.generated import combined, expanded
-from codedsi_jax.corpus.records import Generated
-from codedsi_jax.methods.protocol import CodeRetriever, Found, Retriever, VectorRetriever
+from codedsi_jax.corpus.records import Found, Generated
+from codedsi_jax.methods.protocol import CodeRetriever, Retriever, VectorRetriever
 
 
 def search_expanded(
@@ -24,9 +24,9 @@ def search_expanded(
         return _mixtures(by_query, retriever.search_code(codes, k, allowed_N), exemplars)
     texts = list(expanded(queries, exemplars))
     if isinstance(retriever, VectorRetriever):
-        own_QxD = retriever.embed(queries, "query")
-        query_QxD = combined(own_QxD, exemplars, lambda codes: retriever.embed(codes, "code"))
-        return retriever.search_vectors(texts, query_QxD, k, allowed_N)
+        own_QxD = retriever.embedder.embed(queries, "query")
+        query_QxD = combined(own_QxD, exemplars, lambda codes: retriever.embedder.embed(codes, "code"))
+        return retriever.rank(texts, query_QxD, k, allowed_N)
     return retriever.search(texts, k, allowed_N)
 
 

@@ -9,26 +9,25 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
-
-from codedsi_jax.corpus.records import UNSHOWN_FIELDS, Document, Generated, as_row
+from codedsi_jax.corpus.records import UNSHOWN_FIELDS, Document, Generated, Hit, as_row
 from codedsi_jax.corpus.seen import query_key, read_seen
 from codedsi_jax.corpus.source.kinds import FUNCTION
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import StoredDocuments
 from codedsi_jax.index.manifest import Manifest
 from codedsi_jax.index.opening import WORDS, has_only_words, load_whole
-from codedsi_jax.index.settings import index_reads, stored_config
+from codedsi_jax.index.settings import IndexSettings
 from codedsi_jax.index.sources import Sources
-from codedsi_jax.methods.protocol import Retriever
-from codedsi_jax.methods.table import method_of
-from codedsi_jax.search.changes import search_changes, warn_of_ignored_changes
 from codedsi_jax.search.filters import Filters, Wanted
-from codedsi_jax.search.notes import ONLY_WORDS, TRUNCATED
-from codedsi_jax.search.pipeline import Pipeline
-from codedsi_jax.search.records import Hit
-from codedsi_jax.settings.load import ConfigSource
-from codedsi_jax.settings.values import only
+from codedsi_jax.search.pipeline import ONLY_WORDS, TRUNCATED, Pipeline
+from codedsi_jax.settings.load import (
+    ConfigSource,
+    changed_values,
+    checked_values,
+    load_values,
+    warn_of_ignored,
+)
+from codedsi_jax.settings.schema import Values, declared
 
 log = logging.getLogger(__name__)
 
@@ -53,20 +52,17 @@ class Index:
         self._sources = Sources.load(data)
         self._root = self._sources.readable_root(folder) if self._sources else None
 
-        whole_config = stored_config(manifest.values, changes)
-        warn_of_ignored_changes(changes, whole_config)
-        self._config = only(whole_config, index_reads(whole_config))
-        retriever = _plain_retriever(data, self._config) if is_for_one_query else None
-        if retriever is None:
-            retriever = method_of(self._config).load(data, self._config)
-        self._pipeline = Pipeline(self._documents, retriever, self._config, self._root)
+        self._settings = IndexSettings.of(manifest.values | dict(changes))
+        warn_of_ignored(changes, self._settings.values, f"the method {self.method}")
+        retriever = self._settings.method.load(data, for_one_query=is_for_one_query)
+        self._pipeline = Pipeline(self._documents, retriever, self._settings.search, self._root)
         self._has_only_words = False
-        self._looks_up_names = self._config.search.name_lookup is not False
+        self._looks_up_names = self._settings.search.name_lookup is not False
 
     @property
     def method(self) -> str:
-        """The method that built it. `tree` and `codedsi` both give their family's name, `dsi`."""
-        return self._manifest.method
+        """The method that built it, such as `tree`."""
+        return self._settings.method.name
 
     @property
     def report(self) -> dict[str, Any]:
@@ -173,11 +169,11 @@ def open_index(
     `load_config`: a file's extensions are loaded, and its search settings apply where they differ from the
     preset of its method.
     """
-    changes = search_changes(config, overrides)
+    changes = search_changes(None if config is None else load_values(config), overrides)
     return load_whole(path, functools.partial(Index, changes=changes))
 
 
-def open_for_people(
+def open_for_search(
     path: str, overrides: Mapping[str, Any] | None, *, is_for_one_query: bool = False
 ) -> Index:
     """As `open_index`, but the words of a first build stand in for it until it is whole.
@@ -223,7 +219,7 @@ def filters_of(index: Index) -> Filters:
 def for_measuring(index: Index) -> Index:
     """The index without the name lookup, unless its settings ask for that."""
     measured = copy.copy(index)
-    measured._looks_up_names = index._config.search.name_lookup is True
+    measured._looks_up_names = index._settings.search.name_lookup is True
     return measured
 
 
@@ -250,14 +246,6 @@ def _check_queries(texts: list[str]) -> None:
             raise InputError(f"{name} has {len(text)} characters; the limit is {MAX_QUERY_CHARACTERS}")
 
 
-def _plain_retriever(data: Path, config: ConfigDict) -> Retriever | None:
-    if "model" not in config:
-        return None
-    from codedsi_jax.methods.plain import load_plain
-
-    return load_plain(data, config)
-
-
 def _wanted(path: Filter, language: Filter, exclude: Filter) -> Wanted:
     return Wanted(_as_tuple(path), _as_tuple(language), _as_tuple(exclude))
 
@@ -266,3 +254,19 @@ def _as_tuple(given: Filter) -> tuple[str, ...]:
     """Blank values filter nothing."""
     values = [given] if isinstance(given, str) else given
     return tuple(value for value in values if value.strip())
+
+
+def search_changes(config: Values | None, overrides: Mapping[str, Any] | None) -> dict[str, Any]:
+    """All of `overrides`, and those search settings of `config` that differ from its method's preset.
+
+    A config is often given for its extensions or its generator alone. Its preset's beam width must not then
+    replace that of every index that is opened.
+    """
+    from_config = {} if config is None else changed_values(config)
+    given = checked_values(overrides or {})
+    settings = declared()
+    for key in given:
+        if not settings[key].at_search:
+            allowed = ", ".join(name for name, setting in settings.items() if setting.at_search)
+            raise InputError(f"config.{key} cannot be changed for a search; these can: {allowed}")
+    return {key: value for key, value in from_config.items() if settings[key].at_search} | given

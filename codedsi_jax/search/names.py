@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from codedsi_jax.index.catalog import name_key, name_parts
+from codedsi_jax.corpus.catalog import name_key, name_parts
+from codedsi_jax.corpus.records import Ranking, best_first
 from codedsi_jax.index.documents import StoredDocuments
-from codedsi_jax.search.records import Ranking, best_first
 
 _IDENTIFIER = re.compile(r"([\w$#~]+(?:(?:\.|::|->)[\w$#~]+)*[?!=]?)(?:\(\))?")
 

@@ -6,32 +6,36 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
-from codedsi_jax.corpus.records import Document, Generated
+from codedsi_jax.corpus.records import Document, Generated, Hit, Ranking
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import StoredDocuments
+from codedsi_jax.index.settings import SearchSettings
+from codedsi_jax.lexical.words import stems
 from codedsi_jax.methods.own_vectors import OwnVectors
-from codedsi_jax.methods.protocol import Retriever, TruncatingRetriever
+from codedsi_jax.methods.protocol import Retriever, TruncatingRetriever, VectorRetriever
 from codedsi_jax.search import repository
 from codedsi_jax.search.filters import Filters, Wanted
 from codedsi_jax.search.gar import search_expanded
 from codedsi_jax.search.names import definitions_first, definitions_of, identifier_parts
-from codedsi_jax.search.notes import note_on
-from codedsi_jax.search.records import Hit, Ranking
 from codedsi_jax.search.stages import Stages
+
+ONLY_WORDS = "the first build has not finished, so these hits go by the query's words alone"
+TRUNCATED = "the query is longer than the model reads, so the model saw only its start"
+
+_NEAR = 0.25  # A cosine. The default model gives most unrelated texts less.
 
 
 class Pipeline:
     def __init__(
-        self, documents: StoredDocuments, retriever: Retriever, config: ConfigDict, root: Path | None
+        self, documents: StoredDocuments, retriever: Retriever, settings: SearchSettings, root: Path | None
     ) -> None:
         self._documents = documents
         self._retriever = retriever
-        self._config = config
+        self._candidates = settings.candidates
         self._root = root
-        self.stages = Stages(config)
-        asked = config.search.repository
+        self.stages = Stages(settings)
+        asked = settings.repository
         self.knows_repository: bool = documents.catalog.has_kinds if asked is None else asked
 
     def search(
@@ -72,7 +76,7 @@ class Pipeline:
         return [[Hit(self._documents.get(number), score) for number, score in each] for each in rankings]
 
     def note(self, query: str, hits: list[Hit], wanted: Wanted) -> str | None:
-        return note_on(query, hits, wanted, self.filters, self._retriever)
+        return _note_on(query, hits, wanted, self.filters, self._retriever)
 
     def count_truncated(self, queries: Sequence[str]) -> int:
         if not isinstance(self._retriever, TruncatingRetriever):
@@ -85,7 +89,7 @@ class Pipeline:
     def _depth(self, k: int) -> int:
         """How many results to retrieve, so that `k` can be given."""
         reranks = self.knows_repository or self.stages.reranks
-        return max(k, self._config.search.candidates) if reranks else k
+        return max(k, self._candidates) if reranks else k
 
     def _allowed(self, wanted: Wanted) -> np.ndarray | None:
         """None if every document takes part."""
@@ -129,3 +133,32 @@ class Pipeline:
     def _kept_N(self) -> np.ndarray | None:
         """It reads every document, so it waits until a search needs it."""
         return self.stages.kept(self._documents)
+
+
+def _note_on(
+    query: str, hits: list[Hit], wanted: Wanted, filters: Filters, retriever: Retriever
+) -> str | None:
+    unmatched = [path for path in wanted.paths if not filters.files_within([path]).any()]
+    if unmatched:
+        return f"no file matches the path {unmatched[0]!r}"
+    if not hits:
+        if not any(wanted):
+            return "no document shares a word with the query"
+        if not filters.allowed(wanted).any():
+            return "no document passes the filters"
+        return "no document passes the filters and shares a word with the query"
+    if isinstance(retriever, VectorRetriever) and _is_far(query, hits, retriever):
+        return "no word of the query matches and nothing is near it, so these hits are guesses"
+    return None
+
+
+def _is_far(query: str, hits: list[Hit], retriever: VectorRetriever) -> bool:
+    words = set(stems(query))
+    for hit in hits:
+        document = hit.document
+        texts = filter(None, (document.code, document.name, document.path, document.docstring))
+        if words.intersection(stems(" ".join(texts))):
+            return False
+    (query_D,) = retriever.embedder.embed([query], "query")
+    (code_D,) = retriever.embedder.embed([hits[0].document.code], "code")
+    return bool(query_D @ code_D < _NEAR * ((query_D @ query_D) * (code_D @ code_D)) ** 0.5)

@@ -6,15 +6,14 @@ import functools
 import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 
-from codedsi_jax.corpus.records import Document
+from codedsi_jax.corpus.catalog import Catalog, File, name_parts
+from codedsi_jax.corpus.records import Document, Ranking, best_first
 from codedsi_jax.corpus.source import kinds
-from codedsi_jax.index.catalog import Catalog, File, name_parts
-from codedsi_jax.methods.lexical.words import stems
-from codedsi_jax.search.records import Ranking, best_first
-from codedsi_jax.search.sidelines import how_far_aside
+from codedsi_jax.lexical.words import stems
 
 # What each signal adds, in units of the candidates' range of scores. `experiments.fit_ranking` fits them.
 WEIGHTS = {
@@ -121,3 +120,45 @@ def _are_alike(first: str, second: str) -> bool:
     """Paths shorten words, as `auth` and `config` do."""
     shorter, longer = sorted((first, second), key=len)
     return shorter == longer or (len(shorter) >= _SHORTEST_PREFIX and longer.startswith(shorter))
+
+
+class _Sideline(NamedTuple):
+    path: re.Pattern[str]
+    asked_by: frozenset[str]  # Stems.
+
+
+def _sideline(folders: str, files: str, asked_by: str) -> _Sideline:
+    return _Sideline(re.compile(rf"(^|/)((?i:{folders})/|({files})$)"), frozenset(stems(asked_by)))
+
+
+_TESTS = _sideline(
+    r"(\w+[._-])?tests?([._-]\w+)?|specs?|__tests__|__mocks__|testdata|fixtures|e2e",
+    r"(tests?|test_\w+|conftest|[^/]+[._-](tests?|spec|unittest)|\w+[a-z0-9](Tests?|Spec))\.\w+",
+    "test spec fixture mock",
+)
+_EXAMPLES = _sideline(
+    r"_?examples?|samples?|demos?|bench(es|marks?)?", r"example_\w+\.\w+", "example sample demo benchmark"
+)
+_PROSE = _sideline(
+    r"docs?|documentation",
+    r"(?i:[^/]+\.(md|mdx|rst|txt|adoc)|readme|licen[cs]e|copying|changelog|changes|authors|notice)",
+    "doc documentation readme license licence changelog guide",
+)
+_COPIES = _sideline(
+    r"_?vendor(ed)?|third[_-]?party|3rdparty|_*generated_*",
+    r"[^/]+(_pb2(_grpc)?|[._](pb|g|gen|generated|[Dd]esigner))\.\w+",
+    "vendor vendored third generated",
+)
+_TEST_MODULE = re.compile(r"(^|\.)tests\.")  # As Rust has within a file.
+
+
+def how_far_aside(document: Document, file: File, words: frozenset[str]) -> float:
+    """0 for the repository's own code, and for what the query asks for. `words` are the query's stems."""
+    found = [each for each in (_TESTS, _EXAMPLES, _PROSE, _COPIES) if each.path.search(file.path or "")]
+    if file.is_generated:
+        found.append(_COPIES)
+    if _TEST_MODULE.search(document.name or ""):
+        found.append(_TESTS)
+    if not found or any(words & each.asked_by for each in found):
+        return 0
+    return 0.5 if found == [_PROSE] else 1  # Prose is often the only answer.

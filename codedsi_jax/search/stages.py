@@ -3,19 +3,23 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from ml_collections import ConfigDict
 
-from codedsi_jax.corpus.records import Document
+from codedsi_jax.corpus.records import Document, Hit, Ranking, best_first
 from codedsi_jax.errors import InputError
-from codedsi_jax.search.records import Hit, Ranking, best_first
+from codedsi_jax.index.settings import SearchSettings
 from codedsi_jax.settings import extensions
-from codedsi_jax.settings.values import listed
+from codedsi_jax.settings.declare import listed
+from codedsi_jax.settings.schema import as_config
 
-Expand = Callable[[str, ConfigDict], Iterable[str]]
-Keep = Callable[[Document, ConfigDict], bool]
-Rerank = Callable[[str, list[Hit], ConfigDict], Iterable[float]]
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+Expand = Callable[[str, "ConfigDict"], Iterable[str]]
+Keep = Callable[[Document, "ConfigDict"], bool]
+Rerank = Callable[[str, list[Hit], "ConfigDict"], Iterable[float]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,9 +30,9 @@ class Stage:
 
 
 class Stages:
-    def __init__(self, config: ConfigDict) -> None:
-        self._config = config
-        self.names = listed(config.search.stages)
+    def __init__(self, settings: SearchSettings) -> None:
+        self.names = listed(settings.stages)
+        self._config = as_config(settings.for_stages) if self.names else None
         stages: dict[str, Stage] = {name: extensions.find(extensions.Kind.STAGE, name) for name in self.names}
         self._expanders = {name: stage.expand for name, stage in stages.items() if stage.expand}
         self._keepers = [stage.keep for stage in stages.values() if stage.keep]

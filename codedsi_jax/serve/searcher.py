@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 from codedsi_jax import storage
 from codedsi_jax.errors import InputError
-from codedsi_jax.index.fresh import Follower
 from codedsi_jax.index.manifest import MANIFEST
-from codedsi_jax.search.index import Index, notes_on, open_for_people
+from codedsi_jax.index.update import Follower
+from codedsi_jax.search.index import Index, notes_on, open_for_search
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +118,6 @@ class Searcher:
         return None
 
     def _open(self) -> Index:
-        index = open_for_people(self._folder, self._changes)
+        index = open_for_search(self._folder, self._changes)
         index.search("compile the programs")
         return index

@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from codedsi_jax.errors import InputError
-from codedsi_jax.settings.declare import Setting
 
 log = logging.getLogger(__name__)
 
@@ -34,21 +33,7 @@ class Extension:
     kind: Kind
     name: str
     part: Any
-    settings: Mapping[str, Setting]  # Under dotted keys, in the section `section_of(name)`.
-
-
-@dataclasses.dataclass(frozen=True)
-class PartSetting(Setting):
-    """It names a part: one of its `choices`, or a registered one."""
-
-    extended_by: Kind = dataclasses.field(kw_only=True)
-
-    def _check(self, key: str, value: Any) -> None:
-        names = [*self.choices, *registered(self.extended_by)]
-        if value not in names:
-            raise InputError(
-                f"config.{key} is {value!r}; use one of: {', '.join(names)}; for an extension, {HOW_TO_LOAD}"
-            )
+    settings: Mapping[str, Any]  # Their declarations, under dotted keys in the section `section_of(name)`.
 
 
 _registered: dict[str, Extension] = {}
@@ -57,10 +42,6 @@ _registered: dict[str, Extension] = {}
 def section_of(name: str) -> str:
     """The section of a config that holds an extension's settings. A model type may have a hyphen."""
     return name.replace("-", "_")
-
-
-def sections_of(kind: Kind) -> list[str]:
-    return [section_of(name) for name in registered(kind)]
 
 
 def add(extension: Extension) -> None:

@@ -1,4 +1,4 @@
-"""Turns a preset name, a config file or a ConfigDict, with overrides, into a checked config."""
+"""Turns a preset's name, a config file or a `ConfigDict`, with overrides, into checked values."""
 
 import difflib
 import logging
@@ -6,44 +6,49 @@ import os
 import runpy
 import sys
 import traceback
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
-
-from ml_collections import ConfigDict
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from codedsi_jax.errors import InputError
+from codedsi_jax.settings.common import METHODS
 from codedsi_jax.settings.declare import checked
 from codedsi_jax.settings.presets import PRESETS
-from codedsi_jax.settings.schema import DECODERS, METHODS, declared
-from codedsi_jax.settings.values import as_config, default_values, flatten, method_name, values_of
+from codedsi_jax.settings.schema import Values, as_config, declared, default_values, flatten
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
 
 log = logging.getLogger(__name__)
 
-ConfigSource: TypeAlias = str | os.PathLike[str] | ConfigDict
+ConfigSource: TypeAlias = Union[str, os.PathLike[str], "ConfigDict"]
 
 
-def load_config(source: ConfigSource = "dsi", overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+def load_config(source: ConfigSource = "tree", overrides: Mapping[str, Any] | None = None) -> "ConfigDict":
     """A locked config from a preset's name, a Python file that defines `get_config()`, or another config.
 
     `overrides` maps dotted keys to values, as in `{"train.steps": 500}`.
     """
+    return as_config(load_values(source, overrides))
+
+
+def load_values(source: ConfigSource = "tree", overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
     given = _values_from(source)  # First, since a file may register extensions that have settings.
-    return as_config(default_values() | given | checked_values(overrides or {}))
+    return default_values() | given | checked_values(overrides or {})
 
 
-def config_for(
+def values_for(
     method: str | None, source: ConfigSource | None, overrides: Mapping[str, Any] | None
-) -> ConfigDict:
-    """The config that `--method`, `--config` and `--config.a.b` ask for together."""
+) -> dict[str, Any]:
+    """What `--method`, `--config` and `--config.a.b` ask for together."""
     changes = dict(overrides or {})
     if method:
         if str(changes.get("method", method)).lower() != method:
             raise InputError(f"the method is given twice, as {method} and as {changes['method']}")
         changes["method"] = method
     if source is None:
-        source = changes["method"] if changes.get("method") in METHODS else "dsi"
-    return load_config(source, changes)
+        source = changes["method"] if changes.get("method") in METHODS else "tree"
+    return load_values(source, changes)
 
 
 def checked_values(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,31 +61,28 @@ def checked_values(given: Mapping[str, Any]) -> dict[str, Any]:
             hint = f"; did you mean {similar[0]}?" if similar else ""
             raise InputError(f"unknown config key {key!r}{hint}")
         values[key] = checked(key, settings[key], value)
-    if values.get("method") in DECODERS:
-        values["dsi.decoder"] = DECODERS[values["method"]]
-        values["method"] = "dsi"
     return values
 
 
-def changed_values(config: ConfigDict) -> dict[str, Any]:
-    """What a config changes from the preset of its method."""
-    name = method_name(config)
-    before = values_of(load_config(name if name in PRESETS else "dsi"))
-    return {key: value for key, value in values_of(config).items() if value != before[key]}
+def changed_values(values: Values) -> dict[str, Any]:
+    """What they change from the preset of their method."""
+    before = load_values(values["method"] if values["method"] in PRESETS else "tree")
+    return {key: value for key, value in values.items() if value != before[key]}
 
 
-def warn_of_ignored(config: ConfigDict, read: ConfigDict, reader: str, named: Collection[str] = ()) -> None:
-    """Names what the user has set in `config`, and that is not in the part of it that is `read`."""
-    defaults = default_values()
-    changed = [key for key, value in changed_values(config).items() if value != defaults[key]]
-    is_read = values_of(read).keys()
-    ignored = [f"config.{key}" for key in dict.fromkeys([*changed, *named]) if key not in is_read]
-    if ignored:
+def warn_of_ignored(keys: Iterable[str], used: Values, reader: str) -> None:
+    if ignored := [f"config.{key}" for key in dict.fromkeys(keys) if key not in used]:
         log.warning("with these settings, %s ignores %s", reader, ", ".join(ignored))
 
 
+def set_by_user(values: Values, named: Collection[str]) -> list[str]:
+    """The keys that differ from both their preset and their default, and those that the user has `named`."""
+    defaults = default_values()
+    return [*(key for key, value in changed_values(values).items() if value != defaults[key]), *named]
+
+
 def _values_from(source: ConfigSource) -> dict[str, Any]:
-    if isinstance(source, ConfigDict):
+    if not isinstance(source, str | os.PathLike):
         return checked_values(source.to_dict())
     if source in PRESETS:
         return checked_values(PRESETS[str(source)])
@@ -91,8 +93,10 @@ def _values_from(source: ConfigSource) -> dict[str, Any]:
         raise InputError(f"{source}: {error}") from None
 
 
-def _run_file(path: Path) -> ConfigDict:
+def _run_file(path: Path) -> "ConfigDict":
     """Like a script, the file can import the modules that lie beside it."""
+    from ml_collections import ConfigDict
+
     if not path.is_file():
         raise InputError(f"config {str(path)!r} is neither a file nor a preset ({', '.join(PRESETS)})")
     folder = str(path.resolve().parent)

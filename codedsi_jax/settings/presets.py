@@ -65,9 +65,6 @@ _GIFT = {
     "train.weight_decay": 0.05,
     "train.warmup_steps": 30,
     "train.warmup_start": 0.25,
-    # GiFT reads neither, but a stopped run has recorded them, and resumes only if they are the same.
-    "contrastive.similarity": "dot",
-    "contrastive.temperature": 1.0,
 }
 
 _DUAL_ENCODER = {
@@ -92,7 +89,4 @@ PRESETS: dict[str, dict[str, Any]] = {
     "bm25": {"method": "bm25"},
     "tfidf": {"method": "tfidf", "corpus.unit": "functions"},
     "gift": _GIFT,
-    # Other names for two of them.
-    "dsi": _TREE,
-    "paper": _CODEDSI,
 }

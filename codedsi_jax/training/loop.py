@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jax.sharding import Mesh
-from ml_collections import ConfigDict
 
 from codedsi_jax.errors import InputError, PreemptedError, TrainingError
 from codedsi_jax.models.state import Model
@@ -19,12 +18,11 @@ from codedsi_jax.progress import Advance, progress
 from codedsi_jax.storage import Place
 from codedsi_jax.training.checkpoints import Checkpoints
 from codedsi_jax.training.flops import peak_flops
-from codedsi_jax.training.logs import Logs
-from codedsi_jax.training.meter import Meter
-from codedsi_jax.training.snapshot import is_snapshot
+from codedsi_jax.training.logs import Logs, Meter
+from codedsi_jax.training.settings import TrainSettings
 from codedsi_jax.training.step import Outcome, Task
 from codedsi_jax.training.trainer import Trainer
-from codedsi_jax.training.workdir import BEST, CHECKPOINTS
+from codedsi_jax.training.workdir import BEST, CHECKPOINTS, is_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +32,18 @@ _TRACED = range(3, 8)  # Steps from the start of this process, after those that 
 
 
 def train(
-    model: Model, task: Task, config: ConfigDict, mesh: Mesh, workdir: Place, validate: Validate | None = None
+    model: Model,
+    task: Task,
+    settings: TrainSettings,
+    mesh: Mesh,
+    workdir: Place,
+    validate: Validate | None = None,
 ) -> Model:
     """Trains to `task.steps`, from the last checkpoint in `workdir` if there is one.
 
-    Returns the last model or, with `validate`, the best of `config.train.validations` evenly spaced ones.
+    Returns the last model or, with `validate`, the best of `settings.validations` evenly spaced ones.
     """
-    trainer = Trainer(model, task, config, mesh)
-    settings = config.train
+    trainer = Trainer(model, task, settings, mesh)
     count = settings.validations if validate else 0
     validated = {math.ceil(task.steps * part / count) for part in range(1, count + 1)}
     with (

@@ -1,4 +1,4 @@
-"""AdamW or Adafactor, with a linear warm-up and a choice of decays."""
+"""AdamW or Adafactor, with a warm-up and a choice of decays; and the rounding of the weights for a step."""
 
 import functools
 from typing import Any
@@ -6,12 +6,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from ml_collections import ConfigDict
 
+from codedsi_jax.models.layers import mix
 from codedsi_jax.models.state import parameter_name
+from codedsi_jax.training.settings import TrainSettings
+
+_DROPPED_BITS = 0xFFFF  # bfloat16 is the upper half of a float32.
 
 
-def share_of_peak(train: ConfigDict, steps: int, step: Any) -> jax.Array:
+def share_of_peak(train: TrainSettings, steps: int, step: Any) -> jax.Array:
     """The learning rate after `step` of the `steps`, as a share of its peak."""
     warmup = round(train.warmup_share * steps) if train.warmup_steps is None else train.warmup_steps
     start = 1 / (warmup + 1) if train.warmup_start is None else train.warmup_start
@@ -26,7 +29,7 @@ def share_of_peak(train: ConfigDict, steps: int, step: Any) -> jax.Array:
     return jnp.where(step < warmup, rising, decays[train.schedule])
 
 
-def make_optimizer(train: ConfigDict, steps: int) -> optax.GradientTransformation:
+def make_optimizer(train: TrainSettings, steps: int) -> optax.GradientTransformation:
     """Parameters under a model's `head` learn at `head_learning_rate`. Only kernels decay."""
 
     def is_kernel(parameters: Any) -> Any:
@@ -44,3 +47,29 @@ def make_optimizer(train: ConfigDict, steps: int) -> optax.GradientTransformatio
         optax.scale_by_schedule(functools.partial(share_of_peak, train, steps)),
         optax.stateless(lambda updates, _: jax.tree.map_with_path(at_own_rate, updates)),
     )
+
+
+def rounded_kernels(parameters: Any) -> Any:
+    """The master weights in bfloat16, for a step on an accelerator, such that small updates still count.
+
+    Many checkpoints, T5's among them, were saved from bfloat16. Rounded to the nearest, they would all
+    stay as they were until training had moved them half way to the next value, and early steps would be lost.
+    """
+
+    def of(path: tuple[Any, ...], weight: jax.Array) -> jax.Array:
+        return dithered(weight) if parameter_name(path).endswith("kernel") else weight
+
+    return jax.tree.map_with_path(of, parameters)
+
+
+def dithered(kernel: jax.Array) -> jax.Array:
+    """Each element rounds up from a threshold of its own, a hash of its place. On average, none is off."""
+    indices = jnp.indices(kernel.shape, jnp.uint32)
+    place = jnp.zeros(kernel.shape, jnp.uint32)
+    for size, index in zip(kernel.shape, indices, strict=True):
+        place = place * size + index
+    dither = mix(place) & _DROPPED_BITS
+    bits = jax.lax.bitcast_convert_type(kernel, jnp.uint32) + dither
+    rounded = jax.lax.bitcast_convert_type(bits & ~jnp.uint32(_DROPPED_BITS), jnp.float32)
+    # The value is the rounded one, and the gradient passes to the master weight as it is.
+    return (kernel + jax.lax.stop_gradient(rounded - kernel)).astype(jnp.bfloat16)

@@ -6,30 +6,32 @@ The run itself is only read. It may save a checkpoint and remove an older one at
 import contextlib
 import logging
 import re
-from typing import Any
 
 from codedsi_jax import storage
 from codedsi_jax.errors import InputError
+from codedsi_jax.settings.schema import Values
 from codedsi_jax.storage import Place
-from codedsi_jax.training.workdir import BEST, CHECKPOINTS, LOGS, changed_but_for_length
+from codedsi_jax.training.workdir import (
+    BEST,
+    CHECKPOINTS,
+    LOGS,
+    SNAPSHOT,
+    changed_but_for_length,
+    is_snapshot,
+)
 
 log = logging.getLogger(__name__)
 
-STEP = "snapshot_step"  # In a report.
+SNAPSHOT_STEP = "snapshot_step"  # In a report.
 
-_MARK = "snapshot"
 _TRIES = 10
 # Orbax writes this file last. Until a local checkpoint is whole, its folder has a longer name.
 _WHOLE = re.compile(rf"({CHECKPOINTS}|{BEST})/(\d+)/commit_success\.txt")
 _IN_CHECKPOINT = re.compile(rf"(?:.*/)?(?:{CHECKPOINTS}|{BEST})/.*")
-_NOT_COPIED = re.compile(rf"(?:.*/)?(?:{LOGS}/.*|\.[^/]*)|run\.json|report\.json|model/.*|{_MARK}")
+_NOT_COPIED = re.compile(rf"(?:.*/)?(?:{LOGS}/.*|\.[^/]*)|run\.json|report\.json|model/.*|{SNAPSHOT}")
 
 
-def is_snapshot(workdir: Place) -> bool:
-    return (workdir / _MARK).is_file()
-
-
-def take_snapshot(run: Place, workdir: Place, settings: dict[str, Any]) -> int:
+def take_snapshot(run: Place, workdir: Place, settings: Values) -> int:
     """Fills `workdir` from `run`, which must have these settings. Returns the last step that `run` saved."""
     if not run.is_dir():
         raise InputError(f"{run}: no such folder")
@@ -61,7 +63,7 @@ def _last_saved(names: list[str]) -> dict[str, int]:
 
 
 def _copy(run: Place, workdir: Place, names: list[str], saved: dict[str, int]) -> None:
-    storage.write(workdir / _MARK, b"")
+    storage.write(workdir / SNAPSHOT, b"")
     for folder in saved:
         storage.remove(workdir / folder)
     wanted = tuple(f"{folder}/{step}/" for folder, step in saved.items())

@@ -1,6 +1,7 @@
 """One training step as a pure function, jitted over the mesh. It needs shapes alone, and no devices."""
 
-import math
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -9,15 +10,14 @@ import numpy as np
 import optax
 from flax import nnx
 from jax.sharding import Mesh
-from ml_collections import ConfigDict
 
-from codedsi_jax.models.layers import Embedding, PartialEmbedding, Stack
+from codedsi_jax.models.layers import Dropout, Embedding, PartialEmbedding, Stack
 from codedsi_jax.parallel import chips
 from codedsi_jax.parallel.mesh import Mine, replicated
 from codedsi_jax.parallel.sharding import placed_shapes
 from codedsi_jax.training.flops import product_flops
-from codedsi_jax.training.optimizer import make_optimizer
-from codedsi_jax.training.rounding import rounded_kernels
+from codedsi_jax.training.optimizer import make_optimizer, rounded_kernels
+from codedsi_jax.training.settings import TrainSettings
 
 
 class Task(Protocol):
@@ -35,9 +35,9 @@ class Task(Protocol):
         """The mean loss over the whole batch, on all devices."""
 
 
-def step_count(train: ConfigDict, examples: int) -> int:
-    scaled = max(train.min_steps, math.ceil(train.epochs * examples / train.batch_size))
-    return scaled if train.steps is None else train.steps
+def dropout_of(train: TrainSettings) -> Callable[..., Dropout]:
+    """Makes one with those rates, from a key and perhaps the rows' numbers."""
+    return functools.partial(Dropout, train.dropout, attention_rate=train.attention_dropout)
 
 
 def in_parts(batch: Any, parts: int) -> Any:
@@ -58,20 +58,20 @@ class Outcome(NamedTuple):
 class Step:
     """Changes `model` for training: of a token embedding, named `embed`, only the task's rows are trained."""
 
-    def __init__(self, model: nnx.Module, task: Task, config: ConfigDict, mesh: Mesh) -> None:
+    def __init__(self, model: nnx.Module, task: Task, train: TrainSettings, mesh: Mesh) -> None:
         for owner in embedding_owners(model, Embedding):
             if isinstance(owner.embed.table, nnx.Param):  # Adapters leave it frozen.
                 owner.embed = PartialEmbedding(owner.embed, task.vocabulary)
         chip = chips.chip_of(mesh.devices.flat)
-        model.set_attributes(Stack, chip=chip, remat=config.train.remat, raise_if_not_found=False)
-        self._is_rounded = chip.activations(config.train.dtype) == "bfloat16"
+        model.set_attributes(Stack, chip=chip, remat=train.remat, raise_if_not_found=False)
+        self._is_rounded = chip.activations(train.dtype) == "bfloat16"
         self.graph: Any = nnx.graphdef(model)
         parameters, frozen = trained_and_frozen(model)
         self._task = task
-        self._seed = config.seed
-        self._clip_norm = config.train.clip_norm
-        self._parts = 1 if task.accumulates else config.train.accumulation
-        self.optimizer = make_optimizer(config.train, task.steps)
+        self._seed = train.seed
+        self._clip_norm = train.clip_norm
+        self._parts = 1 if task.accumulates else train.accumulation
+        self.optimizer = make_optimizer(train, task.steps)
         state = TrainState(parameters, jax.eval_shape(self.optimizer.init, parameters))
         self.state_shapes = placed_shapes(state, mesh)
         self.frozen_shapes = placed_shapes(frozen, mesh)

@@ -7,20 +7,20 @@ import jax
 import numpy as np
 from flax import nnx
 from jax.sharding import Mesh
-from ml_collections import ConfigDict
 
 from codedsi_jax.models.layers import PartialEmbedding, Stack
 from codedsi_jax.parallel.chips import CPU
 from codedsi_jax.parallel.mesh import batch_shards, deferred, from_own_rows, own_rows, put
 from codedsi_jax.training.checkpoints import Checkpoints
+from codedsi_jax.training.settings import TrainSettings
 from codedsi_jax.training.step import Outcome, Step, Task, TrainState, embedding_owners, trained_and_frozen
 
 
 class Trainer:
     """Takes the model over. No device ever holds more than its share of the weights or the optimiser."""
 
-    def __init__(self, model: nnx.Module, task: Task, config: ConfigDict, mesh: Mesh) -> None:
-        self._step = Step(model, task, config, mesh)
+    def __init__(self, model: nnx.Module, task: Task, train: TrainSettings, mesh: Mesh) -> None:
+        self._step = Step(model, task, train, mesh)
         self._task = task
         self._mesh = mesh
         self._mine = functools.partial(own_rows, mesh)

@@ -16,8 +16,8 @@ from benchmarks import training as training_benchmark
 from codedsi_jax import load_config
 from codedsi_jax.contrastive.task import PairTask
 from codedsi_jax.corpus.records import Corpus
-from codedsi_jax.models.embedder import load_embedder
-from codedsi_jax.models.tokenizer import Tokens
+from codedsi_jax.encoding.embedder import load_embedder
+from codedsi_jax.encoding.tokenizer import Tokens
 from codedsi_jax.parallel import mesh
 from codedsi_jax.parallel.chips import search_dtype
 from codedsi_jax.training.flops import peak_flops

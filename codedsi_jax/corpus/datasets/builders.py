@@ -8,8 +8,8 @@ from typing import Any
 from codedsi_jax import storage
 from codedsi_jax.corpus.datasets.codesearchnet import rows_of, split_files, with_code
 from codedsi_jax.corpus.datasets.tfds import import_tfds
-from codedsi_jax.corpus.documents import read_documents
 from codedsi_jax.corpus.fields import parse_rows
+from codedsi_jax.corpus.reading import read_documents
 from codedsi_jax.corpus.records import FIELDS, LIST_FIELDS, as_row
 from codedsi_jax.corpus.rows import Row
 

@@ -1,4 +1,4 @@
-"""CodeSearchNet (Husain et al. 2019): the original release, the filtered one, and the challenge."""
+"""CodeSearchNet (Husain et al. 2019): the original release, the filtered one, the challenge, and AdvTest."""
 
 import collections
 import dataclasses
@@ -127,3 +127,23 @@ def _challenge(folder: Path, pool: set[str]) -> list[Query]:
 
 def _mean(judgements: list[Judgement]) -> Judgement:
     return judgements[0]._replace(grade=statistics.fmean(each.grade for each in judgements))
+
+
+def advtest(path: Path, split: str) -> Split:
+    """The tokens are read, as in the published figures. Other fields hold the docstring and the true name."""
+    file = find_file(path, f"{split}.jsonl", f"{split}.jsonl.gz")
+
+    def pairs() -> Iterator[Document]:
+        return (document for _, document in parse_rows(map(_advtest_pair, read_objects(file))))
+
+    return Split(pairs, lambda: docstring_queries(pairs()))
+
+
+def _advtest_pair(row: Row) -> Row:
+    fields = {
+        "url": row.required_text("url"),
+        "code": row.required_text("function_tokens", "code_tokens"),
+        "docstring": row.required_text("docstring_tokens"),
+        "language": "python",
+    }
+    return Row(row.place, fields)

@@ -6,20 +6,20 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
 from codedsi_jax.corpus.answers import as_training_split
-from codedsi_jax.corpus.datasets import advtest, beir, codesearchnet, cosqa, hub, reco
+from codedsi_jax.corpus.datasets import beir, codesearchnet, cosqa, reco
 from codedsi_jax.corpus.datasets.split import Split
 from codedsi_jax.errors import InputError
 from codedsi_jax.settings import extensions
 from codedsi_jax.settings.extensions import Kind
-from codedsi_jax.settings.load import load_config
+from codedsi_jax.settings.load import load_values
+from codedsi_jax.settings.schema import Values, as_config
 
 TRAIN = "train"
 
 # Each reader with its splits. The first is the default.
 DATASETS: dict[str, tuple[Callable[[Path, str], Split], tuple[str, ...]]] = {
+    "advtest": (codesearchnet.advtest, ("test", "valid", TRAIN)),
     "apps": (reco.apps, ("test", TRAIN)),
     "beir": (beir.beir, ("test", "dev", "valid", TRAIN)),
     "codesearchnet": (codesearchnet.codesearchnet, ("test", "valid", TRAIN, "challenge")),
@@ -29,13 +29,11 @@ DATASETS: dict[str, tuple[Callable[[Path, str], Split], tuple[str, ...]]] = {
     "mbpp": (reco.mbpp, ("test", TRAIN)),
     "webquery": (cosqa.webquery, ("test",)),
 }
-# An extension may take these names, and is then used in their place.
-_REPLACEABLE = {"advtest": (advtest.advtest, ("test", "valid", TRAIN))}
 _HUB = "hf"
 
 
 def _kinds() -> list[str]:
-    return [*DATASETS, *_REPLACEABLE, _HUB, *extensions.registered(Kind.DATASET)]
+    return [*DATASETS, _HUB, *extensions.registered(Kind.DATASET)]
 
 
 def is_named(source: str) -> bool:
@@ -44,9 +42,9 @@ def is_named(source: str) -> bool:
 
 
 def named_split(
-    source: str | os.PathLike[str], config: ConfigDict | None = None, tokens: bool = False
+    source: str | os.PathLike[str], values: Values | None = None, tokens: bool = False
 ) -> tuple[Split, str] | None:
-    """The split and its name, or None if `source` names no data set. A registered one may read `config`."""
+    """The split and its name, or None if `source` names no data set. A registered one may read `values`."""
     source = os.fspath(source)
     if not is_named(source):
         _refuse_unknown_kind(source)
@@ -54,12 +52,12 @@ def named_split(
     kind, _, rest = source.partition(":")
     kind = kind.lower()
     if kind in extensions.registered(Kind.DATASET):
-        read, splits = _registered(kind, config)
+        read, splits = _registered(kind, values)
     elif kind == _HUB:
         name, split = with_split(rest, "test")
-        return hub.hub(name, split, tokens), split
+        return beir.hub(name, split, tokens), split
     else:
-        read, splits = (DATASETS | _REPLACEABLE)[kind]
+        read, splits = DATASETS[kind]
     if kind == "codesearchnet":
         read = functools.partial(codesearchnet.codesearchnet, tokens=tokens)
     name, split = with_split(rest, splits[0])
@@ -85,11 +83,11 @@ def _refuse_unknown_kind(source: str) -> None:
         )
 
 
-def _registered(name: str, config: ConfigDict | None) -> tuple[Callable[[Path, str], Split], tuple[str, ...]]:
+def _registered(name: str, values: Values | None) -> tuple[Callable[[Path, str], Split], tuple[str, ...]]:
     reader, splits = extensions.find(Kind.DATASET, name)
 
     def read(path: Path, split: str) -> Split:
-        documents, given = reader(path, split, load_config() if config is None else config)
+        documents, given = reader(path, split, as_config(values or load_values()))
         queries = functools.cache(lambda: list(given))
         if split != TRAIN:
             return Split(lambda: documents, queries)

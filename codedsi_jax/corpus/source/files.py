@@ -12,14 +12,12 @@ from typing import NamedTuple
 import chardet
 import pathspec
 
-from codedsi_jax.corpus.source.checkouts import Checkouts
-from codedsi_jax.corpus.source.content import MAX_FILE_BYTES, content_digest
 from codedsi_jax.corpus.source.dialects import holds_code
-from codedsi_jax.corpus.source.ignores import Ignores
+from codedsi_jax.corpus.source.git import Checkouts, Ignores, patterns
 from codedsi_jax.corpus.source.languages import language_of_script
-from codedsi_jax.corpus.source.patterns import patterns
 from codedsi_jax.corpus.source.secrets import has_secret_content, has_secret_name
 from codedsi_jax.storage import DRAFT
+from codedsi_jax.storage.digests import MAX_FILE_BYTES, content_digest
 
 log = logging.getLogger(__name__)
 

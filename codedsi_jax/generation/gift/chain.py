@@ -6,8 +6,6 @@ import random
 import string
 from collections.abc import Callable, Sequence
 
-from ml_collections import ConfigDict
-
 from codedsi_jax.corpus.records import Document
 from codedsi_jax.corpus.source.strip import strip
 from codedsi_jax.errors import InputError
@@ -18,6 +16,7 @@ from codedsi_jax.generation.gift.problems import Problem
 from codedsi_jax.generation.gift.samples import Sample
 from codedsi_jax.generation.requests import TOO_LONG, Generate, Request, Sampling
 from codedsi_jax.generation.sandbox import FAILED, PASSED
+from codedsi_jax.generation.settings import GiftSettings
 from codedsi_jax.parallel import hosts
 from codedsi_jax.storage import Place
 
@@ -36,13 +35,12 @@ class Chain:
     """All tasks advance together, so that each step is one batch."""
 
     def __init__(
-        self, problems: Sequence[Problem], generate: Generate, check: Check, config: ConfigDict
+        self, problems: Sequence[Problem], generate: Generate, check: Check, settings: GiftSettings
     ) -> None:
         self._problems = problems
         self._generate = generate
         self._check = check
-        self._config = config
-        self._settings = config.gift
+        self._settings = settings
 
     def gibbs(self, folder: Place | None = None) -> list[Sample]:
         """`folder` keeps each round. A task goes on from its latest pooled code, or its reference."""
@@ -91,7 +89,7 @@ class Chain:
         numbers = range((number - 1) * count, number * count)
         described = zip(self._problems, descriptions, strict=True)
         asks = [(problem, text, n) for problem, text in described for n in numbers]
-        drawn = self._codes(asks, number, self._config.generator.temperature)
+        drawn = self._codes(asks, number, self._settings.generator.temperature)
         for start in range(0, len(drawn), count):
             if passing := [n for n in range(start, start + count) if drawn[n].verdict == PASSED]:
                 chosen = self._rng(drawn[start].task_id, number, "code").choice(passing)
@@ -117,15 +115,15 @@ class Chain:
         budget = range(self._settings.rounds * self._settings.samples)
         described = zip(self._problems, descriptions, strict=True)
         asks = [(problem, texts[n % len(texts)], n) for problem, texts in described for n in budget]
-        drawn = self._codes(asks, 1, self._config.generator.temperature)
+        drawn = self._codes(asks, 1, self._settings.generator.temperature)
         return [dataclasses.replace(each, pooled=each.verdict == PASSED) for each in drawn]
 
     def _sentences(self, requests: Sequence[Request], label: str) -> list[str]:
         sampling = Sampling(
             most_tokens=self._settings.summary_tokens,
-            temperature=self._config.generator.temperature,
+            temperature=self._settings.generator.temperature,
             top_p=self._settings.summary_top_p,
-            seed=self._config.seed,
+            seed=self._settings.generator.seed,
             stop=("```",),
         )
         return [prompts.first_sentence(each.text) for each in self._generate(requests, sampling, label)]
@@ -136,8 +134,8 @@ class Chain:
         sampling = Sampling(
             most_tokens=self._settings.code_tokens,
             temperature=temperature,
-            top_p=self._config.generator.top_p,
-            seed=self._config.seed,
+            top_p=self._settings.generator.top_p,
+            seed=self._settings.generator.seed,
             stop=stop,
             needs_logprobs=True,
         )
@@ -167,7 +165,7 @@ class Chain:
         return drawn
 
     def _rng(self, *purpose: object) -> random.Random:
-        return random.Random(f"{self._config.seed} {purpose}")
+        return random.Random(f"{self._settings.generator.seed} {purpose}")
 
 
 def _without_docs(code: str) -> str:

@@ -1,44 +1,70 @@
 """The settings of `codedsi`. The paper gives no hyperparameters, so the defaults are ours."""
 
-from codedsi_jax.settings.declare import ModelSetting, Setting
-from codedsi_jax.settings.extensions import Kind, PartSetting
-from codedsi_jax.settings.schema import MINILM
+from codedsi_jax.corpus.settings import TrainingQueries
+from codedsi_jax.generation.settings import QueryWriterSettings
+from codedsi_jax.settings.common import MINILM
+from codedsi_jax.settings.extensions import Kind
+from codedsi_jax.settings.groups import (
+    Reader,
+    also,
+    computed,
+    for_extensions,
+    group,
+    nested,
+    only_if,
+    setting,
+)
+from codedsi_jax.settings.schema import Values
+from codedsi_jax.training.settings import TrainSettings
 
 SCHEMES = ("naive", "clustered")
 
-SETTINGS = {
-    "docids.kind": PartSetting(
-        str,
-        "naive",
-        "How documents are named: by their place in the source, or by the clusters that they fall in.",
-        choices=SCHEMES,
-        extended_by=Kind.DOCIDS,
-    ),
-    "docids.spelling": Setting(
-        str,
-        "int",
-        "How those two spell a docid: `int` as 120, `char` as bca, and `mixed` as 1c0.",
-        choices=("int", "char", "mixed"),
-    ),
-    "docids.tokens": Setting(
-        str,
-        "symbols",
-        "What the model generates at a step: one of the docid's `symbols`, or of the tokenizer's `pieces`.",
-        choices=("symbols", "pieces"),
-    ),
-    "docids.encoder": ModelSetting(str, MINILM, "The encoder whose vectors are clustered."),
-    "docids.branches": Setting(int, 10, "How many clusters k-means makes at each level.", least=2),
-    "docids.group_size": Setting(int, 100, "A cluster with so many documents is split again.", least=2),
-    "dsi.schedule": Setting(
-        str,
-        "joint",
-        "Whether each batch has both code and queries, or all the code comes first.",
-        choices=("joint", "sequential"),
-    ),
-    "dsi.indexing_share": Setting(
-        float, 0.5, "The code's share of each batch, or of the steps.", least=0, most=1
-    ),
-    "dsi.code_length": Setting(int, 32, "How many tokens of a function are read.", least=1, most=4096),
-    "dsi.query_length": Setting(int, 64, "How many tokens of a query are read.", least=1, most=4096),
-    "dsi.replay": Setting(bool, True, "Whether an update also trains on what the model knew before."),
-}
+
+@group
+class ClusterSettings:
+    encoder: str = setting("docids.encoder", MINILM, names="model")
+    """The encoder whose vectors are clustered."""
+    branches: int = setting("docids.branches", 10, least=2)
+    """How many clusters k-means makes at each level."""
+    group_size: int = setting("docids.group_size", 100, least=2)
+    """A cluster with so many documents is split again."""
+
+
+def _clusters(reader: Reader) -> ClusterSettings | None:
+    return reader.group(ClusterSettings) if reader["docids.kind"] == "clustered" else None
+
+
+@group
+class DocidSettings:
+    kind: str = setting("docids.kind", "naive", choices=SCHEMES, extended_by=Kind.DOCIDS)
+    """How documents are named: by their place in the source, or by the clusters that they fall in."""
+    spelling: str = setting("docids.spelling", "int", choices=("int", "char", "mixed"))
+    """How those two spell a docid: `int` as 120, `char` as bca, and `mixed` as 1c0."""
+    tokens: str = setting("docids.tokens", "symbols", choices=("symbols", "pieces"))
+    """What the model generates at a step: one of the docid's `symbols`, or of the tokenizer's `pieces`."""
+    clusters: ClusterSettings | None = computed(_clusters)
+    for_scheme: Values = for_extensions()
+
+
+@group
+class CodeDsiSettings:
+    schedule: str = setting("dsi.schedule", "joint", choices=("joint", "sequential"))
+    """Whether each batch has both code and queries, or all the code comes first."""
+    indexing_share: float = setting("dsi.indexing_share", 0.5, least=0, most=1)
+    """The code's share of each batch, or of the steps."""
+    code_length: int = setting("dsi.code_length", 32, least=1, most=4096)
+    """How many tokens of a function are read."""
+    query_length: int = setting("dsi.query_length", 64, least=1, most=4096)
+    """How many tokens of a query are read."""
+    replay: bool = setting("dsi.replay", True)
+    """Whether an update also trains on what the model knew before."""
+    docids: DocidSettings = nested(DocidSettings)
+    train: TrainSettings = nested(TrainSettings)
+    writer: QueryWriterSettings | None = only_if("pseudo.generator", QueryWriterSettings)
+    queries: TrainingQueries = nested(TrainingQueries)
+    model: str = also("model")
+    pseudo_count: int = also("pseudo.count")
+    valid_queries: str = also("data.valid_queries")
+    seed: int = also("seed")
+    beams: int = also("search.beams")
+    dtype: str = also("search.dtype")

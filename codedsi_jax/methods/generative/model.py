@@ -13,10 +13,10 @@ import numpy as np
 from flax import nnx
 
 from codedsi_jax.decoding.trie import ROOT
-from codedsi_jax.methods.tree.tree import Tree
 from codedsi_jax.models.layers import TABLE, Embedding, Frozen, product
 from codedsi_jax.models.state import assemble
 from codedsi_jax.models.t5.model import T5, T5Config, T5Decoder, T5Encoder
+from codedsi_jax.prefix_tree.tree import Tree
 
 _SCALE = 14.0  # A logit is this times a product of two vectors of about length 1.
 _STATE_SCALE = 0.1  # Of the T5's states in those vectors, so that one learning rate suits all of the head.

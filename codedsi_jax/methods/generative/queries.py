@@ -7,16 +7,15 @@ import random
 from collections.abc import Sequence
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from codedsi_jax.corpus.lines import LazySequence
 from codedsi_jax.corpus.records import Corpus, Document, Generated, real_queries
 from codedsi_jax.corpus.seen import query_key
-from codedsi_jax.corpus.shelf import Shelf
 from codedsi_jax.corpus.validation import Validation, has_separate_docstring, held_out_queries
-from codedsi_jax.methods.pseudo.frames import Frame, framed_queries, frames_of, library_descriptions
-from codedsi_jax.methods.pseudo.wording import Wording
-from codedsi_jax.models.resume import kept
+from codedsi_jax.methods.generative.settings import GenerativeSettings
+from codedsi_jax.pseudo.wording import Frame, Wording, framed_queries, frames_of, library_descriptions
 from codedsi_jax.storage import Place
+from codedsi_jax.storage.kept import Kept
 
 _MOST_OWN_FRAMES = 5000
 _FEWEST_REAL = 100  # For a tenth to be set aside.
@@ -41,7 +40,7 @@ def kept_frames(corpus: Corpus, checked: Validation | None, workdir: Place) -> l
         own = itertools.islice((text for text in real if query_key(text) not in held_out), _MOST_OWN_FRAMES)
         return frames_of([*library_descriptions(), *own])
 
-    return kept(workdir / "frames.json", make)
+    return Kept(workdir / "frames.json").get_once(make)
 
 
 def training_queries(
@@ -50,7 +49,7 @@ def training_queries(
     generated: Generated,
     frames: list[Frame],
     checked: Validation | None,
-    config: ConfigDict,
+    settings: GenerativeSettings,
 ) -> Queries:
     """Of the documents `numbers`. `generated` has a row for each of those."""
     held_out = _keys(checked)
@@ -64,31 +63,33 @@ def training_queries(
     real = [line for number in numbers for line in lines(number, real_queries(corpus.documents[number]))]
     made_up = (
         lines(
-            number, [*written, *_made_up(corpus.documents[number], frames, config.pseudo.count, config.seed)]
+            number,
+            [*written, *_made_up(corpus.documents[number], frames, settings.pseudo_count, settings.seed)],
         )
         for number, written in zip(numbers, generated, strict=True)
     )
-    texts = Shelf.of(itertools.chain(real, itertools.chain.from_iterable(made_up)), json.loads)
+    texts = LazySequence.of(itertools.chain(real, itertools.chain.from_iterable(made_up)), json.loads)
     return Queries(texts, np.array(owners, np.int32), len(real))
 
 
-def real_checks(corpus: Corpus, config: ConfigDict) -> Validation | None:
+def real_checks(corpus: Corpus, settings: GenerativeSettings) -> Validation | None:
     """The given queries, or else a tenth of the docstrings, if there are enough."""
-    if given := held_out_queries(corpus, config):
+    if given := held_out_queries(corpus, settings.valid_queries):
         return given
     usable = [number for number, document in enumerate(corpus.documents) if has_separate_docstring(document)]
-    if len(usable) < _FEWEST_REAL or config.dsi.index_queries:
+    if len(usable) < _FEWEST_REAL or settings.index_queries:
         return None
-    chosen = random.Random(config.seed).sample(usable, min(len(usable) // 10, _MOST_CHECKED))
+    chosen = random.Random(settings.seed).sample(usable, min(len(usable) // 10, _MOST_CHECKED))
     return Validation.of_docstrings(corpus.documents, chosen)
 
 
-def made_up_checks(corpus: Corpus, frames: list[Frame], config: ConfigDict) -> Validation:
+def made_up_checks(corpus: Corpus, frames: list[Frame], settings: GenerativeSettings) -> Validation:
     """Under another seed than training's."""
     count = len(corpus.documents)
-    chosen = random.Random(config.seed).sample(range(count), min(count, _MOST_CHECKED))
+    chosen = random.Random(settings.seed).sample(range(count), min(count, _MOST_CHECKED))
     drawn = (
-        framed_queries(Wording.of(corpus.documents[number]), frames, 2, config.seed + 1) for number in chosen
+        framed_queries(Wording.of(corpus.documents[number]), frames, 2, settings.seed + 1)
+        for number in chosen
     )
     return Validation([texts[-1] if texts else "?" for texts in drawn], [[number] for number in chosen])
 

@@ -7,8 +7,8 @@ import jax
 from codedsi_jax.decoding.beam import Beams, Scorer, beam_search
 from codedsi_jax.decoding.trie import Trie
 from codedsi_jax.methods.generative.model import PrefixT5
-from codedsi_jax.methods.tree.model import best_bonus
 from codedsi_jax.models.layers import KeysValues
+from codedsi_jax.prefix_tree.tree import best_bonus
 
 
 class Read(NamedTuple):
@@ -53,6 +53,7 @@ def planned_scorer(model: PrefixT5, read: Read, path_BxJxT: jax.Array, bonus_BxJ
     def scorer(beams: Beams, child_BxKxC: jax.Array, _: jax.Array) -> tuple[jax.Array, Any]:
         x_BxKxD, cache = decoder_step(model, read, beams)
         logit_BxKxC = model.head.logits(x_BxKxD, read.query_Bx1xE, child_BxKxC)
-        return logit_BxKxC + best_bonus(child_BxKxC, path_BxJxT[..., beams.position], bonus_BxJ), cache
+        above_Bx1xJ = path_BxJxT[:, None, :, beams.position]
+        return logit_BxKxC + best_bonus(child_BxKxC, above_Bx1xJ, bonus_BxJ[:, None]), cache
 
     return scorer

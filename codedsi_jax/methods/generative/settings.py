@@ -1,44 +1,38 @@
-"""The settings of `generative`, and which others it reads."""
+"""The settings of `generative`."""
 
-from ml_collections import ConfigDict
-
-from codedsi_jax.corpus.settings import QUERY_FILES
-from codedsi_jax.methods.pseudo.settings import writer_reads
-from codedsi_jax.settings.declare import Setting, SourceSetting
-
-SETTINGS = {
-    "dsi.decoder_layers": Setting(int, 1, "How many of the T5's first decoder layers are used.", least=1),
-    "dsi.real_repeats": Setting(int, 4, "How many times an epoch has each real query.", least=1, most=1000),
-    "teacher.source": SourceSetting(
-        str, "", "An index or a TREC run to learn from. If empty, the teacher is the method `tree`."
-    ),
-    "teacher.depth": Setting(
-        int, 32, "How many of its best documents are kept for a query.", least=1, most=1000
-    ),
-    "teacher.sharpness": Setting(float, 1.5, "The teacher's scores times this are its logits.", least=0),
-    "teacher.share": Setting(
-        float,
-        0.8,
-        "The teacher's share of a made-up query's target. The rest is its function's.",
-        least=0,
-        most=1,
-    ),
-    "teacher.real_share": Setting(
-        float, 0.4, "The teacher's share of a real query's target.", least=0, most=1
-    ),
-    "teacher.vector_weight": Setting(
-        float,
-        10.0,
-        "What the distance from `docids.encoder`'s vector of a query adds to the loss. "
-        "With 0, the model does not start from those vectors either.",
-        least=0,
-    ),
-}
+from codedsi_jax.prefix_tree.settings import PrefixTreeSettings
+from codedsi_jax.settings.groups import also, group, nested, setting
+from codedsi_jax.training.settings import TrainSettings
 
 
-def reads(config: ConfigDict) -> list[str]:
-    names = ["model", "seed", "train", "mesh", "search.beams", "search.dtype", *SETTINGS]
-    names += ["docids.encoder", "encoder", "dsi.query_weight", "dsi.index_queries"]
-    names += ["dsi.fit_queries", "dsi.fit_penalty"]
-    names += ["dsi.lexical_weight", "bm25.k1", "bm25.b", "dsi.query_length", "dsi.replay"]
-    return [*names, "pseudo.count", *writer_reads(config), *QUERY_FILES, "data.valid_queries"]
+@group
+class TeacherSettings:
+    source: str = setting("teacher.source", "", names="source")
+    """An index or a TREC run to learn from. If empty, the teacher is the method `tree`."""
+    depth: int = setting("teacher.depth", 32, least=1, most=1000)
+    """How many of its best documents are kept for a query."""
+    sharpness: float = setting("teacher.sharpness", 1.5, least=0)
+    """The teacher's scores times this are its logits."""
+    share: float = setting("teacher.share", 0.8, least=0, most=1)
+    """The teacher's share of a made-up query's target. The rest is its function's."""
+    real_share: float = setting("teacher.real_share", 0.4, least=0, most=1)
+    """The teacher's share of a real query's target."""
+    vector_weight: float = setting("teacher.vector_weight", 10.0, least=0)
+    """What the distance from `docids.encoder`'s vector of a query adds to the loss. With 0, the model does
+    not start from those vectors either."""
+
+
+@group
+class GenerativeSettings(PrefixTreeSettings):
+    decoder_layers: int = setting("dsi.decoder_layers", 1, least=1)
+    """How many of the T5's first decoder layers are used."""
+    real_repeats: int = setting("dsi.real_repeats", 4, least=1, most=1000)
+    """How many times an epoch has each real query."""
+    teacher: TeacherSettings = nested(TeacherSettings)
+    train: TrainSettings = nested(TrainSettings)
+    model: str = also("model")
+    docid_encoder: str = also("docids.encoder")
+    query_length: int = also("dsi.query_length")
+    replay: bool = also("dsi.replay")
+    pseudo_count: int = also("pseudo.count")
+    valid_queries: str = also("data.valid_queries")

@@ -5,22 +5,57 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
-from codedsi_jax.decoding.trie import Trie
+from codedsi_jax.decoding.trie import ROOT, Trie
+from codedsi_jax.encoding.packing import Layout, LengthBuckets
+from codedsi_jax.encoding.tokenizer import Tokens, vocabulary_of
 from codedsi_jax.methods.generative.model import PrefixT5
-from codedsi_jax.methods.generative.steps import Steps
-from codedsi_jax.methods.generative.teacher import Lessons
+from codedsi_jax.methods.generative.settings import GenerativeSettings
+from codedsi_jax.methods.generative.teacher import TeacherTargets
 from codedsi_jax.models.layers import MASKED, Dropout
-from codedsi_jax.models.packing import Layout
-from codedsi_jax.models.tokenizer import Tokens, vocabulary_of
 from codedsi_jax.parallel.mesh import Mine
-from codedsi_jax.training.step import step_count
-from codedsi_jax.training.strata import Strata
+from codedsi_jax.training.step import dropout_of
 
 _MOST_PER_ROW = 4
 _PATHS = 4
 _LEAST_SHARE = 1e-12
+
+
+class Steps(NamedTuple):
+    """The choices that a narrow beam would face on its way down the trie, and what the teacher wants of each.
+
+    Y runs over the beam's paths, and K over the teacher's documents.
+    """
+
+    parent_BxYxT: np.ndarray  # A path that has ended repeats its last step, and offers only its leaf.
+    repeated_BxYxT: np.ndarray  # How many steps ago the path ended, or 0.
+    child_BxYxTxC: np.ndarray
+    is_real_BxYxTxC: np.ndarray  # A child that two paths offer counts in the first.
+    target_BxYxTxC: np.ndarray  # Adds up to 1 over Y and C.
+
+    @classmethod
+    def along(
+        cls, trie: Trie, node_BxYxT: np.ndarray, node_BxKxT: np.ndarray, share_BxK: np.ndarray
+    ) -> "Steps":
+        """The K documents have those shares. All paths are filled up with their leaves."""
+        above_BxYxT = np.pad(node_BxYxT[..., :-1], ((0, 0), (0, 0), (1, 0)), constant_values=ROOT)
+        has_ended_BxYxT = above_BxYxT == node_BxYxT
+        repeated_BxYxT = np.cumsum(has_ended_BxYxT, axis=-1)
+        parent_BxYxT = np.take_along_axis(above_BxYxT, np.arange(trie.depth) - repeated_BxYxT, axis=-1)
+        child_BxYxTxC, is_real_BxYxTxC = trie.children(parent_BxYxT)
+        is_leaf_BxYxTxC = child_BxYxTxC == node_BxYxT[..., None]
+        is_real_BxYxTxC = is_real_BxYxTxC & (is_leaf_BxYxTxC | ~has_ended_BxYxT[..., None])
+        for path in range(1, node_BxYxT.shape[1]):
+            is_shared_BxT = (above_BxYxT[:, :path] == above_BxYxT[:, path, None]).any(axis=1)
+            is_real_BxYxTxC[:, path] &= ~is_shared_BxT[..., None]
+
+        is_below_BxKxYxTxC = node_BxKxT[:, :, None, :, None] == child_BxYxTxC[:, None]
+        below_BxYxTxC = np.einsum("bk,bkytc->bytc", share_BxK, is_below_BxKxYxTxC)
+        below_BxYxTxC[~is_real_BxYxTxC] = 0
+        total_Bx1xTx1 = np.maximum(below_BxYxTxC.sum(axis=(1, 3), keepdims=True), 1e-30)
+        return cls(
+            parent_BxYxT, repeated_BxYxT, child_BxYxTxC, is_real_BxYxTxC, below_BxYxTxC / total_Bx1xTx1
+        )
 
 
 class Batch(NamedTuple):
@@ -38,25 +73,33 @@ class TeacherTask:
     accumulates = False
 
     def __init__(
-        self, tokens: Tokens, lessons: Lessons, real_count: int, trie: Trie, config: ConfigDict, shards: int
+        self,
+        tokens: Tokens,
+        targets: TeacherTargets,
+        real_count: int,
+        trie: Trie,
+        settings: GenerativeSettings,
+        shards: int,
     ) -> None:
         """The first `real_count` queries are real ones."""
-        repeated = np.repeat(np.arange(real_count), config.dsi.real_repeats - 1)
+        repeated = np.repeat(np.arange(real_count), settings.real_repeats - 1)
         self._query_of_example = np.append(np.arange(len(tokens)), repeated)
         self._tokens = tokens
-        self._lessons = lessons
+        self._targets = targets
         self._trie = trie
         self._node_NxT = np.maximum.accumulate(trie.paths(), axis=1)
-        self._seed = config.seed
-        self._vector_weight = config.teacher.vector_weight
-        self._dropout = Dropout.of(config.train)
-        self._strata = Strata(tokens.lengths[self._query_of_example], config.train.batch_size, [config.seed])
-        self._layout = Layout.plan(self._strata.widths, shards * config.train.accumulation, _MOST_PER_ROW)
-        self.steps = step_count(config.train, len(self._query_of_example))
+        self._seed = settings.seed
+        self._vector_weight = settings.teacher.vector_weight
+        self._dropout = dropout_of(settings.train)
+        self._buckets = LengthBuckets(
+            tokens.lengths[self._query_of_example], settings.train.batch_size, [settings.seed]
+        )
+        self._layout = Layout.plan(self._buckets.widths, shards * settings.train.accumulation, _MOST_PER_ROW)
+        self.steps = settings.train.step_count(len(self._query_of_example))
         self.vocabulary = vocabulary_of(tokens)
 
     def _draw(self, step: int) -> np.ndarray:
-        return self._query_of_example[self._strata.draw(step)]
+        return self._query_of_example[self._buckets.draw(step)]
 
     def tokens(self, step: int) -> int:
         return int(self._tokens.lengths[self._draw(step)].sum())
@@ -69,12 +112,12 @@ class TeacherTask:
         queries = drawn[slots]
 
         # Numbers are drawn for every slot, so that a path does not depend on which host has its row.
-        share_QxK = self._lessons.share_QxK[queries]
+        share_QxK = self._targets.share_QxK[queries]
         noise_QxK = np.random.default_rng([self._seed, step]).gumbel(size=(len(drawn), share_QxK.shape[1]))
         # A draw without replacement, by the shares' roots, so that the unlikely get their turn.
         priority_QxK = np.log(np.maximum(share_QxK, _LEAST_SHARE)) / 2 + noise_QxK[slots]
         chosen_QxY = np.argsort(-priority_QxK, axis=1)[:, :_PATHS]
-        node_QxKxT = self._node_NxT[self._lessons.document_QxK[queries]]
+        node_QxKxT = self._node_NxT[self._targets.document_QxK[queries]]
         node_QxYxT = np.take_along_axis(node_QxKxT, chosen_QxY[..., None], axis=1)
         steps = Steps.along(self._trie, node_QxYxT, node_QxKxT, share_QxK)
 
@@ -85,7 +128,7 @@ class TeacherTask:
             array_BxPxYxT = array_QxYxT.reshape(rows, per_row, *array_QxYxT.shape[1:])
             return array_BxPxYxT.swapaxes(1, 2).reshape(rows, paths, -1, *rest)
 
-        wanted_BxPxE = self._lessons.query_QxE[queries].reshape(rows, per_row, -1)
+        wanted_BxPxE = self._targets.query_QxE[queries].reshape(rows, per_row, -1)
         return Batch(token_BxL, segment_BxL, jax.tree.map(side_by_side, steps), wanted_BxPxE)
 
     def loss(self, model: PrefixT5, batch: Batch, key: jax.Array) -> jax.Array:

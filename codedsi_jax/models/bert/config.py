@@ -4,8 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from codedsi_jax.models.weights.files import read_json
-from codedsi_jax.models.weights.renames import Renames
+from codedsi_jax.models.weights.files import Renames, read_json
 
 MODEL_TYPES = ("bert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 MAX_DISTANCE = 128  # Of MPNet's buckets.

@@ -62,18 +62,6 @@ class Bert(Stack):
         self.layers = nnx.List([BertLayer(config, rngs) for _ in range(config.layers)])
         self.pooler = Linear(width, width, config.dtype, bias=True, rngs=rngs) if config.pooler else None
 
-    @property
-    def width(self) -> int:
-        return self.config.width
-
-    @property
-    def vocabulary(self) -> int:
-        return self.config.vocabulary
-
-    @property
-    def max_length(self) -> int:
-        return self.config.max_length
-
     def __call__(self, token_BxL: jax.Array, segment_BxL: jax.Array, drop: Dropout = NO_DROPOUT) -> jax.Array:
         """No segment may exceed `config.max_length`: JAX does not raise on a position out of range."""
         position_BxL = positions_in_segments(segment_BxL) + self.config.first_position

@@ -8,15 +8,14 @@ from codedsi_jax.errors import InputError
 from codedsi_jax.models.llama.model import Llama
 from codedsi_jax.models.rotary.config import RotaryConfig
 from codedsi_jax.models.rotary.family import UNUSED
-from codedsi_jax.models.rotary.llama import LLAMA, RENAMES
-from codedsi_jax.models.rotary.qwen import QWEN2, QWEN3
+from codedsi_jax.models.rotary.variants import LLAMA, LLAMA_RENAMES, QWEN2, QWEN3
 from codedsi_jax.models.weights.files import read_json, reading
 from codedsi_jax.models.weights.names import check_options, exported_tensors, import_weights, write_checkpoint
 from codedsi_jax.models.weights.tensor_files import read_weights
 
 GENERATORS = {"llama": LLAMA, "qwen2": QWEN2, "qwen3": QWEN3}
 
-_RENAMES = [*RENAMES, (r"^(embed_tokens|layers|norm)", r"model.\1"), (r"^unembed", "lm_head")]
+_RENAMES = [*LLAMA_RENAMES, (r"^(embed_tokens|layers|norm)", r"model.\1"), (r"^unembed", "lm_head")]
 _TEXT_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from codedsi_jax.models.attention import Attend, plain_attention, within_segments
+from codedsi_jax.models.attention import Attend, unfused_attention, within_segments
 from codedsi_jax.models.layers import (
     MASKED,
     Embedding,
@@ -74,7 +74,7 @@ class Llama(Stack):
             return written[-1]
 
         is_written_Bx1x1xS = jnp.arange(cache[0][0].shape[2]) <= position_B[:, None, None, None]
-        attend = plain_attention(jnp.where(is_written_Bx1x1xS, 0.0, MASKED))
+        attend = unfused_attention(jnp.where(is_written_Bx1x1xS, 0.0, MASKED))
         x_Bx1xD = self.tokens.table[...][token_B[:, None]]  # Too few rows to gather the table for.
         x_Bx1xD = self._read(x_Bx1xD, position_B[:, None], attend, remember)
         return self.logits(x_Bx1xD)[:, 0], written

@@ -16,12 +16,12 @@ import numpy as np
 from flax import nnx
 from jax.sharding import Mesh, NamedSharding
 
-from codedsi_jax.models.batches import round_length
 from codedsi_jax.models.layers import KeysValues
 from codedsi_jax.models.llama.model import Llama
 from codedsi_jax.models.rotary.config import RotaryConfig
 from codedsi_jax.models.state import as_pure
 from codedsi_jax.parallel import chips
+from codedsi_jax.parallel.inference import round_length
 from codedsi_jax.parallel.mesh import DATA, batch_shards, put, replicated
 from codedsi_jax.parallel.sharding import partition, shardings, split_by_batch
 

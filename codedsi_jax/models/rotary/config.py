@@ -80,14 +80,14 @@ def frequencies(raw: Options, base: float, layer_type: str = FULL) -> tuple[floa
     rope.setdefault("rope_type", rope.get("type", "default"))
     check_options(rope, _SUPPORTED_ROPE)
     head_width = raw.get("head_dim") or raw["hidden_size"] // raw["num_attention_heads"]
-    plain = rope["rope_theta"] ** -(np.arange(0, head_width, 2) / head_width)
-    return tuple((plain * _stretch(rope, plain)).tolist())
+    unstretched = rope["rope_theta"] ** -(np.arange(0, head_width, 2) / head_width)
+    return tuple((unstretched * _stretch(rope, unstretched)).tolist())
 
 
-def _stretch(rope: Options, plain: np.ndarray) -> np.ndarray | float:
+def _stretch(rope: Options, unstretched: np.ndarray) -> np.ndarray | float:
     if rope["rope_type"] == "llama3":
         # Features that turn often within the first context length stay as they are; slow ones are stretched.
-        turns = rope["original_max_position_embeddings"] * plain / (2 * np.pi)
+        turns = rope["original_max_position_embeddings"] * unstretched / (2 * np.pi)
         bounds = rope["low_freq_factor"], rope["high_freq_factor"]
         return np.interp(turns, bounds, (1 / rope["factor"], 1))
     return 1 / rope["factor"] if rope["rope_type"] == "linear" else 1.0

@@ -11,10 +11,16 @@ from typing import Any
 from codedsi_jax.errors import InputError
 from codedsi_jax.models.rotary.config import Options, RotaryConfig
 from codedsi_jax.models.rotary.model import RotaryEncoder
-from codedsi_jax.models.weights.files import read_json, reading
-from codedsi_jax.models.weights.fused import Fused, fused, separated
-from codedsi_jax.models.weights.names import check_options, exported_tensors, import_weights, write_checkpoint
-from codedsi_jax.models.weights.renames import Renames, renamed
+from codedsi_jax.models.weights.files import Renames, read_json, reading, renamed
+from codedsi_jax.models.weights.names import (
+    Fused,
+    check_options,
+    exported_tensors,
+    fused,
+    import_weights,
+    separated,
+    write_checkpoint,
+)
 from codedsi_jax.models.weights.tensor_files import read_weights
 
 log = logging.getLogger(__name__)

@@ -133,18 +133,6 @@ class RotaryEncoder(Stack):
         self.layers = layers_of(config, rngs)
         self.norm = _norm(config, config.norm_place != "after")
 
-    @property
-    def width(self) -> int:
-        return self.config.width
-
-    @property
-    def vocabulary(self) -> int:
-        return self.config.vocabulary
-
-    @property
-    def max_length(self) -> int:
-        return self.config.max_length
-
     def __call__(self, token_BxL: jax.Array, segment_BxL: jax.Array, drop: Dropout = NO_DROPOUT) -> jax.Array:
         config = self.config
         x_BxLxD = self.embed(token_BxL) * config.embedding_scale

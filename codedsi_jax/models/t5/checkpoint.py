@@ -9,9 +9,8 @@ import numpy as np
 from codedsi_jax.errors import InputError
 from codedsi_jax.models.layers import ACTIVATIONS
 from codedsi_jax.models.t5.model import T5, T5Config, T5Encoder
-from codedsi_jax.models.weights.files import read_json, reading
+from codedsi_jax.models.weights.files import Renames, read_json, reading
 from codedsi_jax.models.weights.names import import_weights
-from codedsi_jax.models.weights.renames import Renames
 from codedsi_jax.models.weights.tensor_files import read_weights
 from codedsi_jax.parallel.deferred import Deferred
 

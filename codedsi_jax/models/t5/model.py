@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from codedsi_jax.models.attention import Attend, Attention, plain_attention, within_segments
+from codedsi_jax.models.attention import Attend, Attention, unfused_attention, within_segments
 from codedsi_jax.models.layers import (
     ACTIVATIONS,
     DOWN,
@@ -24,8 +25,6 @@ from codedsi_jax.models.layers import (
     Stack,
     matmul,
 )
-
-_MAX_LENGTH = 4096  # Positions are relative, so only memory sets a limit.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +46,7 @@ class T5Config:
     start_token: int
     end_token: int
     dtype: str = "float32"
+    max_length: ClassVar[int] = 4096  # Positions are relative, so only memory sets a limit.
 
 
 class FeedForward(nnx.Module):
@@ -129,18 +129,6 @@ class T5Encoder(Stack):
         self.layers = nnx.List([EncoderLayer(config, rngs) for _ in range(config.layers)])
         self.norm = RmsNorm(config.width, config.epsilon)
 
-    @property
-    def width(self) -> int:
-        return self.config.width
-
-    @property
-    def vocabulary(self) -> int:
-        return self.config.vocabulary
-
-    @property
-    def max_length(self) -> int:
-        return _MAX_LENGTH
-
     def __call__(self, token_BxL: jax.Array, segment_BxL: jax.Array, drop: Dropout = NO_DROPOUT) -> jax.Array:
         bias_HxLxL = self.positions(token_BxL.shape[1])
         attend = within_segments(self.chip, segment_BxL, segment_BxL, drop, bias_HxLxS=bias_HxLxL)
@@ -209,7 +197,7 @@ class T5Decoder(Stack):
         length = cache[0][0].shape[2]
         is_ahead_Tx1 = jnp.arange(length)[:, None] > position
         bias_TxH = jnp.where(is_ahead_Tx1, MASKED, self.positions(length)[:, position].T)
-        across = plain_attention(jnp.where(mask_BxS[:, None, None, :] > 0, 0.0, MASKED))
+        across = unfused_attention(jnp.where(mask_BxS[:, None, None, :] > 0, 0.0, MASKED))
         x_BxKxD = self.cast(x_BxKxD)
         new_cache = []
         for layer, cached, memory in zip(self.layers, cache, memories, strict=True):

@@ -2,17 +2,20 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from codedsi_jax import storage
-from codedsi_jax.corpus.digests import file_digest, json_digest
 from codedsi_jax.errors import InputError
+from codedsi_jax.storage.digests import file_digest, json_digest
 
 _SMALL_FILES = ["*.json", "*.jinja", "vocab.txt", "merges.txt", "spiece.model", "sentencepiece.bpe.model"]
 WEIGHT_FILES = {"model.safetensors": "model*.safetensors", "pytorch_model.bin": "pytorch_model*.bin"}
 _SUFFIXES = (".json", ".txt", ".model", ".safetensors", ".bin")
+
+Renames = list[tuple[str, str]]  # Substitutions, applied in order, from our name to the checkpoint's.
 
 
 def model_folder(name: str, *, weights: bool = True) -> Path:
@@ -74,3 +77,32 @@ def read_json(path: Path) -> Any:
 def write_json(path: Path, value: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value, indent=1) + "\n", encoding="ascii")
+
+
+STATIC = "static-embedding"  # The model type of a folder whose first module is a table of vectors.
+
+
+STATIC_TABLE = "embedding.weight"
+
+
+STATIC_LENGTH = 8192
+
+
+def static_folder(folder: Path) -> Path | None:
+    """Where a model of static embeddings has its table and tokenizer. None for any other model."""
+    path = folder / "modules.json"
+    if not path.is_file():
+        return None
+    with reading(path):
+        first = read_json(path)[0]
+        return folder / first["path"] if first["type"].endswith(".StaticEmbedding") else None
+
+
+def renamed(name: str, renames: Renames) -> str:
+    for pattern, replacement in renames:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def checkpoint_name(name: str, renames: Renames) -> str:
+    return re.sub(r"(kernel|table|scale)$", "weight", renamed(name, renames))

@@ -10,25 +10,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
-from ml_collections import ConfigDict
 
 from codedsi_jax.corpus.changes import NEW, Changes
 from codedsi_jax.corpus.records import Corpus, Document
+from codedsi_jax.decoding.clustering import clustered_docids
+from codedsi_jax.decoding.trie import DOCIDS
+from codedsi_jax.encoding.embedder import load_embedder
 from codedsi_jax.errors import InputError
-from codedsi_jax.methods.codedsi.docids import Docid, clustered_docids, naive_docids, spell
-from codedsi_jax.methods.codedsi.settings import SCHEMES
-from codedsi_jax.models.embedder import load_embedder
-from codedsi_jax.models.resume import kept
+from codedsi_jax.methods.codedsi.docids import Docid, naive_docids, spell
+from codedsi_jax.methods.codedsi.settings import SCHEMES, CodeDsiSettings
+from codedsi_jax.methods.stored_encoder import VECTORS, load_vectors, save_vectors
 from codedsi_jax.parallel.chips import search_dtype
 from codedsi_jax.settings import extensions
+from codedsi_jax.settings.schema import as_config
 from codedsi_jax.storage import Place
+from codedsi_jax.storage.kept import Kept
 
 log = logging.getLogger(__name__)
 
-_SPELLED = "docids.json"
 _UNSPELLED = "digits.json"
-_VECTORS = "vectors.safetensors"
 
 _LONGEST = 256  # Symbols in a docid. Each is a step of the decoder.
 
@@ -39,45 +39,43 @@ class Names:
     retired: Sequence[Docid] = ()
     vector_NxD: np.ndarray | None = None  # What clustered docids were made from.
 
-    def spelled(self, config: ConfigDict) -> list[Docid]:
+    def spelled(self, settings: CodeDsiSettings) -> list[Docid]:
         return [
-            spell(each, config.docids.spelling) if isinstance(each, str) else each for each in self.docids
+            spell(each, settings.docids.spelling) if isinstance(each, str) else each for each in self.docids
         ]
 
-    def save(self, folder: Path, config: ConfigDict) -> None:
-        (folder / _SPELLED).write_text(json.dumps(self.spelled(config)), encoding="ascii")
+    def save(self, folder: Path, settings: CodeDsiSettings) -> None:
+        (folder / DOCIDS).write_text(json.dumps(self.spelled(settings)), encoding="ascii")
         unspelled = {"digits": self.docids, "retired": self.retired}
         (folder / _UNSPELLED).write_text(json.dumps(unspelled), encoding="ascii")
         if self.vector_NxD is not None:
-            safetensors.numpy.save_file({"vectors": self.vector_NxD}, folder / _VECTORS)
+            save_vectors(self.vector_NxD, folder)
 
     @classmethod
     def load(cls, folder: Path) -> "Names":
         stored = json.loads((folder / _UNSPELLED).read_bytes())
-        path = folder / _VECTORS
-        vector_NxD = safetensors.numpy.load_file(path)["vectors"] if path.is_file() else None
+        vector_NxD = load_vectors(folder) if (folder / VECTORS).is_file() else None
         return cls(_from_json(stored["digits"]), _from_json(stored["retired"]), vector_NxD)
 
 
-def assign(corpus: Corpus, config: ConfigDict, workdir: Place) -> Names:
+def assign(corpus: Corpus, settings: CodeDsiSettings, workdir: Place) -> Names:
     """A resumed build keeps its docids: on other hardware, k-means could end elsewhere."""
-    settings = config.docids
-    if settings.kind == "naive":
+    if settings.docids.kind == "naive":
         return Names(naive_docids(corpus.positions))
-    if settings.kind == "clustered":
-        vector_NxD = _embed(corpus.code, config, workdir)
+    if clusters := settings.docids.clusters:
+        vector_NxD = _embed(corpus.code, settings, workdir)
         cluster = functools.partial(
-            clustered_docids, vector_NxD, settings.branches, settings.group_size, config.seed
+            clustered_docids, vector_NxD, clusters.branches, clusters.group_size, settings.seed
         )
-        return Names(kept(workdir / _UNSPELLED, cluster), (), vector_NxD)
-    return Names(_registered_docids(corpus, config, workdir))
+        return Names(Kept(workdir / _UNSPELLED).get_once(cluster), (), vector_NxD)
+    return Names(_registered_docids(corpus, settings, workdir))
 
 
-def extend(corpus: Corpus, config: ConfigDict, workdir: Place, changes: Changes) -> Names:
+def extend(corpus: Corpus, settings: CodeDsiSettings, workdir: Place, changes: Changes) -> Names:
     """For an update. A document keeps the docid of its id, and a new one gets the first that is free."""
     old = Names.load(changes.folder)
-    vector_NxD = _updated_vectors(old, corpus, config, workdir, changes)
-    proposed = [] if config.docids.kind in SCHEMES else _registered_docids(corpus, config, workdir)
+    vector_NxD = _updated_vectors(old, corpus, settings, workdir, changes)
+    proposed = [] if settings.docids.kind in SCHEMES else _registered_docids(corpus, settings, workdir)
     taken = {*old.docids, *old.retired}
 
     def candidates(number: int) -> Iterable[Docid]:
@@ -97,16 +95,16 @@ def extend(corpus: Corpus, config: ConfigDict, workdir: Place, changes: Changes)
     return Names(docids, sorted(taken - set(docids), key=tuple), vector_NxD)
 
 
-def _registered_docids(corpus: Corpus, config: ConfigDict, workdir: Place) -> list[Docid]:
+def _registered_docids(corpus: Corpus, settings: CodeDsiSettings, workdir: Place) -> list[Docid]:
     """The scheme sees the documents in the order of their source."""
-    name = config.docids.kind
+    name = settings.docids.kind
     scheme = extensions.find(extensions.Kind.DOCIDS, name)
     source_order_N = np.argsort(corpus.positions)
     documents = corpus.documents.take(source_order_N)
-    given = [tuple(map(str, docid)) for docid in scheme(documents, config)]
+    given = [tuple(map(str, docid)) for docid in scheme(documents, as_config(settings.docids.for_scheme))]
     _check(given, documents, f"the docid scheme {name!r}")
     fresh = [given[place] for place in np.argsort(source_order_N)]
-    docids = _from_json(kept(workdir / _UNSPELLED, lambda: fresh))
+    docids = _from_json(Kept(workdir / _UNSPELLED).get_once(lambda: fresh))
     if docids != fresh:
         log.warning("%s now gives other docids; the unfinished build keeps its own, in %s", name, workdir)
     return docids
@@ -129,18 +127,19 @@ def _check(docids: Sequence[Docid], documents: Sequence[Document], scheme: str) 
 
 
 def _updated_vectors(
-    old: Names, corpus: Corpus, config: ConfigDict, workdir: Place, changes: Changes
+    old: Names, corpus: Corpus, settings: CodeDsiSettings, workdir: Place, changes: Changes
 ) -> np.ndarray | None:
     if old.vector_NxD is None:
         return None
     vector_NxD = old.vector_NxD[changes.same_content_N]
     if len(changes.to_encode):
-        vector_NxD[changes.to_encode] = _embed(corpus.take(changes.to_encode).code, config, workdir)
+        vector_NxD[changes.to_encode] = _embed(corpus.take(changes.to_encode).code, settings, workdir)
     return vector_NxD
 
 
-def _embed(code: Sequence[str], config: ConfigDict, workdir: Place) -> np.ndarray:
-    embedder = load_embedder(config.docids.encoder, search_dtype(config))
+def _embed(code: Sequence[str], settings: CodeDsiSettings, workdir: Place) -> np.ndarray:
+    assert settings.docids.clusters
+    embedder = load_embedder(settings.docids.clusters.encoder, search_dtype(settings.dtype))
     return embedder.embed_documents(code, workdir / "code")
 
 

@@ -1,0 +1,1 @@
+"""From texts to vectors: tokenizers, packing, batches, encoders and top-k."""

@@ -1,0 +1,1 @@
+"""Matching words: how text is split into them, and the inverted index."""

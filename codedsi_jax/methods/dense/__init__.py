@@ -1,1 +1,0 @@
-"""The method `dense`: one vector for each document, and the nearest to the query's."""

@@ -1,1 +1,0 @@
-"""The methods that match words: `bm25` and `tfidf`."""

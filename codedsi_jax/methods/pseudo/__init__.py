@@ -1,1 +1,0 @@
-"""Pseudo-queries: queries that are made from the code, for the two DSI methods."""

@@ -1,1 +1,0 @@
-"""The default method: a tree of clustered docids over an encoder, with an embedding for each prefix."""

@@ -1,0 +1,105 @@
+"""Ranks a tree or a matrix of vectors that stays on disk. The results are those of the jitted searches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from codedsi_jax.corpus.records import Found, as_found
+from codedsi_jax.decoding.trie import NO_DOCUMENT, ROOT, TRIE, Trie, open_nodes
+from codedsi_jax.lexical.postings import top_k
+from codedsi_jax.prefix_tree.planning import Planner
+from codedsi_jax.prefix_tree.tree import TREE, filled_paths, prefix_scores, sample_of_leaves, spread_of
+from codedsi_jax.storage.arrays import OnDisk
+
+_ROWS_AT_ONCE = 2048
+
+
+class TreeOnDisk:
+    """Does what `TreeSearch` does, and reads only the vectors that its beam visits."""
+
+    def __init__(self, folder: Path, planner: Planner, beams: int) -> None:
+        self._arrays = OnDisk(folder / TREE)
+        self._trie = Trie.load(folder / TRIE)
+        self._path_NxT = filled_paths(self._trie)
+        self._planner = planner
+        self._beams = beams
+        sample_NxD = self._arrays.rows("vectors", sample_of_leaves(self._path_NxT))
+        self._spread = spread_of(self._arrays["probes"] @ sample_NxD.T)
+
+    def __call__(
+        self, queries: Sequence[str], query_QxD: np.ndarray, k: int, allowed_N: np.ndarray | None
+    ) -> Found:
+        if "query_map" in self._arrays:
+            query_QxD = query_QxD + query_QxD @ self._arrays["query_map"]
+        is_open_M = open_nodes(self._path_NxT, allowed_N)
+        asked = zip(query_QxD / self._spread, *self._planner.plan(queries, allowed_N), strict=True)
+        return as_found([self._search(*each, k, is_open_M) for each in asked], k)
+
+    def _search(
+        self,
+        query_D: np.ndarray,
+        planned_J: np.ndarray,
+        bonus_J: np.ndarray,
+        k: int,
+        is_open_M: np.ndarray | None,
+    ) -> Found:
+        node_K = np.array([ROOT])
+        for above_J in self._path_NxT[planned_J].T:
+            is_leaf_K = self._trie.document[node_K] != NO_DOCUMENT
+            if is_leaf_K.all():
+                break
+            child_KxC, is_real_KxC = self._trie.children(node_K)
+            child_KxC[is_leaf_K, 0] = node_K[is_leaf_K]  # A beam at a leaf stays there.
+            is_real_KxC[is_leaf_K, 0] = True
+            node_C = child_KxC[is_real_KxC]
+            if is_open_M is not None:
+                node_C = node_C[is_open_M[node_C]]
+            score_C = prefix_scores(self._arrays.rows("vectors", node_C), query_D, node_C, above_J, bonus_J)
+            best_K = top_k(score_C, max(self._beams, k))
+            node_K = node_C[best_K]
+            score_K = score_C[best_K]
+        document_K = self._trie.document[node_K]
+        order_K = np.lexsort((document_K, -score_K))[:k]
+        return document_K[order_K], score_K[order_K]
+
+
+class VectorsOnDisk:
+    """Does what `Vectors` does, a block of rows at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self._arrays = OnDisk(path)
+
+    def __len__(self) -> int:
+        return len(self._arrays["vectors"])
+
+    def moments(self, query_QxD: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = [(block.sum(0), _products(query_QxD, block)) for block in self._blocks()]
+        sums, scores = zip(*parts, strict=True)
+        return np.array(sums, np.float64).sum(0) / len(self), np.concatenate(scores, 1).var(1, np.float64)
+
+    def search(
+        self,
+        query_QxD: np.ndarray,
+        k: int,
+        bonus: Callable[[int], np.ndarray] | None = None,
+        allowed_N: np.ndarray | None = None,
+    ) -> Found:
+        documents = np.arange(len(self)) if allowed_N is None else np.flatnonzero(allowed_N)
+        score_QxN = np.concatenate([_products(query_QxD, block) for block in self._blocks()], axis=1)
+        rows = []
+        for number, score_N in enumerate(score_QxN):
+            if bonus:
+                score_N += bonus(number)
+            best_K = documents[top_k(score_N[documents], k)]
+            rows.append((best_K, score_N[best_K]))
+        return as_found(rows, k)
+
+    def _blocks(self) -> Iterator[np.ndarray]:
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield self._arrays.rows("vectors", np.arange(start, min(start + _ROWS_AT_ONCE, len(self))))
+
+
+def _products(query_QxD: np.ndarray, vector_NxD: np.ndarray) -> np.ndarray:
+    """Unlike BLAS, this sums every row in the same order, so that equal documents tie."""
+    return np.einsum("qd,nd->qn", query_QxD, vector_NxD)

@@ -1,0 +1,1 @@
+"""Pseudo-queries: queries that are made from the code, for the DSI methods."""
