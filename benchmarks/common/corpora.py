@@ -21,7 +21,6 @@ from codedsi_jax.corpus.reading import read_documents
 from codedsi_jax.corpus.records import as_line, as_row, spool
 from codedsi_jax.corpus.seen import query_key
 from codedsi_jax.corpus.source.extract import extract_functions
-from codedsi_jax.corpus.source.files import decoded
 from codedsi_jax.corpus.source.languages import PYTHON
 from codedsi_jax.corpus.source.strip import strip
 
@@ -35,7 +34,7 @@ def standard_library(count: int) -> list[Document]:
     """A fixed sample of documented functions of the running Python, without their docstrings."""
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
     documents = [
-        each for path in files for each in extract_functions(decoded(path.read_bytes()), PYTHON, path.name)
+        each for path in files for each in extract_functions(path.read_text("utf-8"), PYTHON, path.name)
     ]
     return strip(sample(documents, count), docs=True, comments=False)
 
@@ -89,9 +88,9 @@ def ruby_1k(path: Path) -> list[Document]:
 @functools.cache
 def multilingual_pool(source: str, count: int) -> list[Document]:
     """The languages take turns, and no query repeats. A smaller pool is the start of a larger one."""
-    shelf = spool(read_documents(source, as_pairs=True))
+    documents = spool(read_documents(source, as_pairs=True))
     distinct = {}
-    for number, document in enumerate(shelf):
+    for number, document in enumerate(documents):
         if document.docstring:
             distinct[query_key(document.docstring)] = (number, document.language or "")
     by_language = collections.defaultdict(list)
@@ -101,7 +100,7 @@ def multilingual_pool(source: str, count: int) -> list[Document]:
     numbers = [number for turn in turns for number in turn if number is not None][:count]
     if len(numbers) < count:
         raise SystemExit(f"{source} has {len(numbers)} distinct queries, and {count} are needed")
-    return strip(shelf.take(np.array(numbers)), docs=True, comments=False)
+    return strip(documents.take(np.array(numbers)), docs=True, comments=False)
 
 
 def write_corpus(path: Path, documents: Iterable[Document]) -> Path:

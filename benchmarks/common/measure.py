@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -74,7 +74,7 @@ def torch_device() -> str:
     return "cpu" if device.platform == "cpu" else "cuda"
 
 
-def race(runners: dict[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
+def race(runners: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
     """Each runner's median seconds, after one run to warm up. They take turns, so that drift hits all alike.
 
     A runner must wait for its device.

@@ -14,13 +14,14 @@ from codedsi_jax import Document, evaluate, open_index
 from codedsi_jax.corpus.validation import Validation
 from codedsi_jax.index.build import write_index
 from codedsi_jax.index.manifest import read_manifest
-from codedsi_jax.index.settings import stored_config
 from codedsi_jax.index.update import write_update
 from codedsi_jax.lexical.postings import Postings
 from codedsi_jax.lexical.words import stems
+from codedsi_jax.methods.settings import TreeSettings
 from codedsi_jax.methods.stored_encoder import stored_embedder
 from codedsi_jax.prefix_tree.tree import Tree
-from codedsi_jax.settings.load import load_config
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -41,7 +42,7 @@ class Trials(Results):
         vector_cache.install(self._cache)
 
     def build(self, documents: list[Document], preset: str, overrides: dict[str, Any] | None = None) -> None:
-        write_index(hold_out(documents), self._index, load_config(preset, overrides))
+        write_index(hold_out(documents), self._index, load_values(preset, overrides), force=True)
 
     def update(self, documents: list[Document]) -> None:
         write_update(hold_out(documents), self._index, force=False)
@@ -49,7 +50,7 @@ class Trials(Results):
     def timed(self, documents: list[Document], preset: str | None) -> dict[str, float]:
         """A build or, with no preset, an update, as a whole command that reuses no vector."""
         corpus = write_corpus(measure.SCRATCH / "corpus.jsonl", hold_out(documents))
-        command = ["index", "--config", preset, "--out"] if preset else ["update", "--index"]
+        command = ["index", "--force", "--config", preset, "--out"] if preset else ["update", "--index"]
         filling_the_cache = ["-m", vector_cache.__name__, self._cache]
         seconds, peak = measure.run_alone(*filling_the_cache, *command, self._index, corpus)
         return {"seconds": seconds, "gib": peak}
@@ -69,18 +70,18 @@ class Trials(Results):
         index = open_index(self._index)
         manifest = read_manifest(self._index)
         data = self._index / manifest.data_folder
-        config = stored_config(manifest.values)
+        settings = read(TreeSettings, manifest.values)
         number = {each.id: n for n, each in enumerate(index)}
         queries = [each.docstring for each in asked]
         tree = Tree.load(data)
         postings = Postings.load(data)
-        query_QxD = tree.scaled(stored_embedder(data, config).embed(queries, "query"))
+        query_QxD = tree.scaled(stored_embedder(data, settings.dtype).embed(queries, "query"))
         leaf_NxD = tree.vector_MxD[tree.path_NxT[:, -1]]
         score_QxN = query_QxD @ leaf_NxD.T
         rankings = []
         for query, score_N in zip(queries, score_QxN, strict=True):
             documents, bm25 = postings.scores(stems(query))
-            score_N[documents] += config.dsi.lexical_weight * bm25 / np.sqrt(bm25.max(initial=0))
+            score_N[documents] += settings.lexical_weight * bm25 / np.sqrt(bm25.max(initial=0))
             rankings.append(np.argsort(-score_N, kind="stable")[:k].tolist())
         validation = Validation(queries, [[number[each.id]] for each in asked])
         return 100 * validation.mrr(np.array(rankings)[:, :k])
