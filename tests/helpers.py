@@ -17,10 +17,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from codedsi_jax import Document
+from codedsi_jax import Document, open_index
 from codedsi_jax.cli.main import main
 from codedsi_jax.corpus.records import as_row
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 from codedsi_jax.settings.schema import flatten
+from codedsi_jax.training.settings import TrainSettings
+
+ROOT = Path(__file__).resolve().parents[1]
 
 _VERBS, _NOUNS = ("parse", "write", "sort", "merge"), ("json", "date", "table", "graph", "matrix", "socket")
 DOCUMENTS = [
@@ -127,6 +132,36 @@ def flags(settings):
     return [f"--config.{key}={value}" for key, value in flatten(settings).items()]
 
 
+def settings_of(group, source, overrides=None):
+    return read(group, load_values(source, overrides))
+
+
+def mesh_of(overrides, devices=None):
+    from codedsi_jax.parallel.mesh import make_mesh
+
+    return make_mesh(settings_of(TrainSettings, "codedsi", overrides), devices)
+
+
+def embedder_with(folder, dtype="float32", **conventions):
+    """With conventions that only a model's own files can state, and no layer after the pooling."""
+    from codedsi_jax.encoding.embedder import Encoder, load_embedder
+
+    embedder = load_embedder(str(folder), dtype)
+    changed = dataclasses.replace(embedder.conventions, **conventions)
+    encoder = Encoder(embedder.encoder.backbone, changed.pooling, [], dtype)
+    return dataclasses.replace(embedder, encoder=encoder, conventions=changed)
+
+
+def pair_task(embedder, queries, code, settings, *, estimator=None, shards=1, **more):
+    """`more` is the other fields of `Pairs`, such as its negatives."""
+    from codedsi_jax.contrastive.pairs import Pairs
+    from codedsi_jax.contrastive.task import PairTask
+
+    facts = {"most_generated": max(map(len, more.get("exemplars", ())), default=0)}
+    pairs = Pairs(queries, code, None, None, known_facts=facts, **more)
+    return PairTask.of_pairs(embedder, pairs, estimator, settings, shards)
+
+
 def use_devices(count):
     """A context in which the package sees so many of the simulated devices."""
     import jax
@@ -222,7 +257,7 @@ def write_queries(path, documents):
 
 
 def shared_data(name):
-    path = Path(__file__).resolve().parents[2] / "shared" / "data" / name
+    path = ROOT.parent / "shared" / "data" / name
     if not path.exists():
         pytest.skip(f"the data set {name} is not in ../shared/data")
     return path
@@ -247,3 +282,16 @@ def assert_close(actual, expected, tolerance=1e-4):
 
 def ids(hits):
     return [hit.document.id for hit in hits]
+
+
+def assert_names_its_method(folder, method, scratch):
+    """In the API, in a report, and as a run's tag."""
+    index = open_index(folder)
+    assert index.method == method
+    queries = write_rows(
+        scratch / "one query.jsonl", [{"id": "q", "text": "json", "relevant": [next(iter(index)).id]}]
+    )
+    run = scratch / "one query.run"
+    result = run_cli("evaluate", "--index", folder, "--queries", queries, "--run", run, "--json").json()
+    assert result["method"] == method
+    assert {line.split()[-1] for line in run.read_text().splitlines()} == {method}

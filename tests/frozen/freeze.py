@@ -19,6 +19,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path += [str(HERE.parent), str(HERE.parents[1])]
 
+from frozen.outcomes import all_losses, rankings  # noqa: E402
 from helpers import (  # noqa: E402
     DOCUMENTS,
     TEXTS,
@@ -32,7 +33,6 @@ from helpers import (  # noqa: E402
     write_queries,
     write_rows,
 )
-from released import all_losses, rankings  # noqa: E402
 
 from benchmarks.common import random_models  # noqa: E402
 from codedsi_jax import Document, open_index  # noqa: E402
@@ -56,14 +56,14 @@ INDEXES = {
     "hybrid": [*FILES, "--method=hybrid", *flags(BERT)],
     "dsi": ["app", "changed_app", "--config.model=models/codebert"],
     "thorough": [*FILES, "--config=thorough", *flags(BERT | {"train": TRAIN | {"steps": 30}})],
-    "paper": [*FILES, "--config=paper", *flags(T5)],
-    "clustered": [*FILES, "--config=paper", *flags(T5 | CLUSTERED)],
+    "paper": [*FILES, "--config=codedsi", *flags(T5)],
+    "clustered": [*FILES, "--config=codedsi", *flags(T5 | CLUSTERED)],
     "trained": [*FILES, "--config=trained", *flags(TRAINED)],
     "generative": [*FILES, "--config=generative", *flags(T5 | GENERATIVE)],
 }
 RUNS = {
     "train": ["train", *flags(BERT | {"data.train": "corpus.jsonl"}), "--workdir"],
-    "index": ["index", "corpus.jsonl", "--config=paper", *flags(T5 | CLUSTERED), "--out"],
+    "index": ["index", "corpus.jsonl", "--config=codedsi", *flags(T5 | CLUSTERED), "--out"],
     "gift": [
         *["gift", "run", "--run-generated-code", "--no-sandbox"],
         *flags({"model": "models/llama", "train": TRAIN, "gift": GIFT, "generator.dtype": "float32"}),

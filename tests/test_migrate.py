@@ -1,0 +1,75 @@
+"""What a release stored still opens. See `frozen/freeze.py`."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+from frozen.outcomes import all_losses, rankings
+from helpers import assert_names_its_method
+
+from codedsi_jax import open_index
+
+FROZEN = Path(__file__).with_name("frozen")
+VERSIONS = ["version1", "version2"]
+# Each index's folder in an archive, with today's name of its method.
+INDEXES = {name: name for name in ("bm25", "tfidf", "dense", "hybrid")}
+INDEXES |= {"dsi": "tree", "thorough": "tree", "paper": "codedsi", "clustered": "codedsi"}
+
+
+@pytest.fixture(params=VERSIONS)
+def expected(request, tmp_path, monkeypatch):
+    with tarfile.open(FROZEN / f"{request.param}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("expected.json").read_bytes())
+
+
+def assert_ranks(index, expected):
+    for found, wanted in zip(rankings(index), expected, strict=True):
+        assert list(found) == list(wanted)
+        assert found == pytest.approx(wanted, rel=1e-3)
+
+
+def assert_opens_ranks_alike_and_updates(cli, expected, name):
+    frozen = expected["indexes"][name]
+    folder = Path("indexes", name)
+    assert_ranks(open_index(folder), frozen["ranks"])
+    cli("update", frozen["changed"], "--index", folder).ok()
+    assert_ranks(open_index(folder), frozen["updated"])
+
+
+@pytest.mark.parametrize("name", INDEXES)
+def test_an_index_opens_ranks_alike_and_updates(cli, expected, name):
+    assert_names_its_method(Path("indexes", name), INDEXES[name], Path())
+    assert_opens_ranks_alike_and_updates(cli, expected, name)
+    assert open_index(Path("indexes", name)).method == INDEXES[name]
+
+
+def test_a_trained_index_is_guarded_under_todays_name(cli, expected):
+    result = cli("index", "corpus.jsonl", "--out", "indexes/paper", "--method=bm25")
+    result.refused("trained `codedsi` index", "--force")
+
+
+@pytest.mark.parametrize("name", ["train", "index", "gift"])
+def test_a_stopped_run_goes_on_as_it_would_have(cli, expected, name):
+    frozen = expected["runs"][name]
+    folder = Path("runs", name)
+    upgraded = [word.replace("--config=paper", "--config=codedsi") for word in frozen["command"]]
+    assert "resuming from step 2" in cli(*upgraded, folder).ok().err
+    assert all_losses(folder) == pytest.approx(frozen["losses"], rel=1e-4)
+
+
+@pytest.mark.parametrize("expected", VERSIONS[1:], indirect=True)
+def test_a_fitted_map_opens_and_outlasts_an_update(cli, expected):
+    assert open_index("indexes/trained").report["kept"] == ["query_map"]
+    assert_opens_ranks_alike_and_updates(cli, expected, "trained")
+
+
+@pytest.mark.parametrize("expected", VERSIONS[1:], indirect=True)
+def test_a_generative_index_opens_ranks_alike_and_updates(cli, expected):
+    """An update's pseudo-queries depend on the version of Python, and so do its scores."""
+    frozen = expected["indexes"]["generative"]
+    assert_ranks(open_index("indexes/generative"), frozen["ranks"])
+    cli("update", frozen["changed"], "--index", "indexes/generative").ok()
+    assert "read_json" in rankings(open_index("indexes/generative"))[-1]
