@@ -12,18 +12,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
 from codedsi_jax.cli.main import parse
 from codedsi_jax.errors import InputError
-from codedsi_jax.settings.load import load_config, values_for
+from codedsi_jax.generation.settings import GeneratorSettings
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values, values_for
 from codedsi_jax.settings.presets import PRESETS
-from codedsi_jax.settings.schema import method_name
+from codedsi_jax.settings.schema import Values, naming
+from codedsi_jax.training.settings import TrainSettings
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 _OWN_DISK = ("/tmp/", "/var/tmp/", "/home/", "/root/")  # Any other absolute path may be a shared mount.
-_MODELS = ("model", "docids.encoder", "soft.model", "pseudo.generator", "generator.model", "gift.teacher")
 _NOT_COPIED = "is not among the files that the workers get, which are the checkout's that git does not ignore"
 
 
@@ -34,6 +34,11 @@ class Slice:
     chips: int  # 0 if TYPE does not say.
     hosts: int
     is_new: bool  # Its user has had no chance to copy data to it, or to mount a folder.
+
+    @property
+    def added_flags(self) -> list[str]:
+        """What the launcher adds to the command."""
+        return [] if self.hosts == 1 else ["--hosts", "tpu"]
 
     def check_program(self, name: str) -> bool:
         """Whether this script or config can be read here. If not, the workers may have their own."""
@@ -74,6 +79,10 @@ class Cluster:
     def hosts(self) -> int:
         return self.chips
 
+    @property
+    def added_flags(self) -> list[str]:
+        return ["--hosts", "slurm"]
+
     def check_program(self, name: str) -> bool:
         self.check_input(name)
         return True
@@ -95,21 +104,21 @@ class Cluster:
 Target = Slice | Cluster
 
 
-def check(arguments: list[str], target: Target) -> ConfigDict | None:
-    """Raises `InputError` for a run that would fail. Returns its config, if it has one that can be read."""
+def check(arguments: list[str], target: Target) -> Values | None:
+    """Raises `InputError` for a run that would fail. Returns its settings, if they can be read."""
     if is_script(arguments):
         _check_script(arguments[0], target)
         return None
-    options = parse(arguments if target.hosts == 1 else [*arguments, "--hosts", "tpu"])
+    options = parse([*arguments, *target.added_flags])
     if "hosts" not in options:
         raise InputError("launch index, train, evaluate, rewrite, gift run, gift sample or a SCRIPT.py")
     _check_outputs(options, target)
     if options.config and not can_read_config(options.config, target):
         return None
-    config = _config(options)
-    _check_devices(options, config, target)
-    _check_inputs(options, config, target)
-    return config
+    values = _values(options)
+    _check_devices(options, values, target)
+    _check_inputs(options, values, target)
+    return values
 
 
 def is_script(arguments: list[str]) -> bool:
@@ -120,7 +129,7 @@ def can_read_config(name: str, target: Target) -> bool:
     if name in PRESETS:
         return True
     if not name.endswith(".py") and not Path(name).is_absolute() and not Path(name).exists():
-        load_config(name)  # Its error lists the presets.
+        load_values(name)  # Its error lists the presets.
     return target.check_program(name)
 
 
@@ -164,72 +173,76 @@ def _check_outputs(options: argparse.Namespace, target: Target) -> None:
         check_output(str(options.run), target, is_shared=False)
 
 
-def _config(options: argparse.Namespace) -> ConfigDict:
-    """The config that the command would load, if it is of a method that the command serves."""
+def _values(options: argparse.Namespace) -> Values:
+    """The settings that the command would load, if they are of a method that the command serves."""
     if options.command == "train":
-        config = load_config(options.config or "dense", options.overrides)
-        is_served = config.method in ("dense", "hybrid")
+        values = load_values(options.config or "dense", options.overrides)
+        is_served = values["method"] in ("dense", "hybrid")
     elif options.command == "gift":
         if not options.run_generated_code:
             raise InputError("this runs code that a model wrote; to allow that, pass --run-generated-code")
-        config = load_config(options.config or "gift", options.overrides)
-        is_served = config.method == "gift"
+        values = load_values(options.config or "gift", options.overrides)
+        is_served = values["method"] == "gift"
     else:
-        config = values_for(vars(options).get("method"), options.config, options.overrides)
-        is_served = options.command != "index" or config.method != "gift"
+        values = values_for(vars(options).get("method"), options.config, options.overrides)
+        is_served = options.command != "index" or values["method"] != "gift"
     if not is_served:
         raise InputError(
-            f"this config is for the method {config.method}, not for `codedsi {options.command}`"
+            f"this config is for the method {values['method']}, not for `codedsi {options.command}`"
         )
-    return config
+    return values
 
 
-def _check_devices(options: argparse.Namespace, config: ConfigDict, target: Target) -> None:
-    meshes = ["train"] if _trains(options, config) else []
-    if _generates(options, config):
-        if not config.generator.server:
-            meshes.append("generator")
+def _check_devices(options: argparse.Namespace, values: Values, target: Target) -> None:
+    sharded: list[TrainSettings | GeneratorSettings] = []
+    if _trains(options, values):
+        sharded.append(read(TrainSettings, values))
+    if _generates(options):
+        generator = read(GeneratorSettings, values)
+        if not generator.server:
+            sharded.append(generator)
         elif target.hosts > 1:
             raise InputError("config.generator.server is for a run on one host")
-    if not meshes:
+    if not sharded:
         return
     if not target.chips:
         warn("TYPE names no slice, so the mesh and the batch are not checked")
         return
     from codedsi_jax.parallel.mesh import mesh_shape  # Imports JAX, but starts no device.
 
-    for batch in meshes:
-        mesh_shape(config, target.chips, batch)
+    for settings in sharded:
+        mesh_shape(settings, target.chips)
 
 
-def _trains(options: argparse.Namespace, config: ConfigDict) -> bool:
+def _trains(options: argparse.Namespace, values: Values) -> bool:
     if options.command == "index":
-        return method_name(config) in ("codedsi", "generative") and not options.dry_run
+        return values["method"] in ("codedsi", "generative") and not options.dry_run
     return options.command == "train" or (options.command == "gift" and options.action == "run")
 
 
-def _generates(options: argparse.Namespace, config: ConfigDict) -> bool:
+def _generates(options: argparse.Namespace) -> bool:
     """Whether the run samples from `config.generator`."""
     return options.command in ("gift", "rewrite") or vars(options).get("gar", False)
 
 
-def _check_inputs(options: argparse.Namespace, config: ConfigDict, target: Target) -> None:
+def _check_inputs(options: argparse.Namespace, values: Values, target: Target) -> None:
     sources = [vars(options).get(name) for name in ("source", "queries", "qrels", "index")]
     if options.command == "train":
-        if not config.data.train:
+        if not values["data.train"]:
             target.doubt("config.data.train is not set, so there is nothing to train on")
-        sources += [config.data.train, config.data.valid, config.data.test, config.data.codebase]
-        sources += [config.data.queries, config.data.qrels, config.negatives.source]
+        sources += [values[f"data.{name}"] for name in ("train", "valid", "test", "codebase")]
+        sources += [values["data.queries"], values["data.qrels"], values["negatives.source"]]
     elif options.command == "gift":
-        if not config.gift.seeds:
+        if not values["gift.seeds"]:
             target.doubt("config.gift.seeds is not set, so there are no problems to solve")
-        sources += [config.gift.seeds, *map(str.strip, config.gift.tests.split(","))]
+        sources += [values["gift.seeds"], *map(str.strip, values["gift.tests"].split(","))]
     elif options.command == "index":
-        sources += [config.data.queries, config.data.qrels, config.data.valid_queries, config.teacher.source]
+        sources += [values[f"data.{name}"] for name in ("queries", "qrels", "valid_queries")]
+        sources.append(values["teacher.source"])
     else:
-        sources.append(config.reco.examples)
+        sources.append(values["reco.examples"])
     paths = [_path_of(source) for source in sources if source]
-    paths += [config[key] for key in _MODELS if _is_folder(config[key])]
+    paths += [model for model in naming(values, "model").values() if _is_folder(model)]
     for path in dict.fromkeys(paths):
         if not path.startswith("gs://"):
             target.check_input(path)
@@ -244,7 +257,7 @@ def _path_of(source: str) -> str:
 
 def _is_folder(model: str) -> bool:
     """As opposed to a name on the hub."""
-    return bool(model) and (model.startswith((".", "/", "~")) or Path(model).is_dir())
+    return model.startswith((".", "/", "~")) or Path(model).is_dir()
 
 
 def _is_copied(name: str) -> bool:

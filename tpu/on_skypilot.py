@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
 from check import CHECKOUT, is_script
 from runs import PREEMPTED_STATUS, SUCCEEDED, Job, Run, digest, for_bash
 
@@ -86,7 +85,15 @@ class SkyPilot:
             "setup": " && ".join(_SETUP),
             "run": f"~/venv/bin/{for_bash(words)}",
         }
-        return yaml.safe_dump(task, sort_keys=False, width=sys.maxsize)
+        return _as_yaml(task)
+
+
+def _as_yaml(task: dict[str, Any]) -> str:
+    try:
+        import yaml  # A sweep under Slurm does without it.
+    except ImportError:
+        raise InputError("a sweep on TPUs needs PyYAML; install it with `scripts/setup launch`") from None
+    return yaml.safe_dump(task, sort_keys=False, width=sys.maxsize)
 
 
 def _prefix(run: Run) -> str:

@@ -14,7 +14,7 @@ PREEMPTED_STATUS = 143
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    name: str  # As in `paper/seed-0`.
+    name: str  # As in `codedsi/seed-0`.
     folder: str
     arguments: list[str]  # As tpu/launch takes them.
     version: str  # Changes with the arguments and with the config's values.

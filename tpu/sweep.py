@@ -19,7 +19,7 @@ from runs import SUCCEEDED, Job, Launcher, Run, digest
 
 from codedsi_jax.cli.options import Parser
 from codedsi_jax.errors import InputError
-from codedsi_jax.settings.load import load_config
+from codedsi_jax.settings.load import load_values
 
 SECONDS_BETWEEN_LOOKS = 60
 
@@ -131,11 +131,11 @@ def _checked_run(name: str, source: str, seed: int, options: argparse.Namespace,
     folder = f"{options.out.rstrip('/')}/{name}"
     folder_flag = _FOLDER_FLAGS.get(options.command[0], "--workdir")
     arguments = [*options.command, f"--config={source}", f"--config.seed={seed}", f"{folder_flag}={folder}"]
-    config = check(arguments, target)
-    if config is None:  # A script's arguments are its own, but the sweep's configs must load.
+    values = check(arguments, target)
+    if values is None:  # A script's arguments are its own, but the sweep's configs must load.
         can_read_config(source, target)
-        config = load_config(source, {"seed": seed})
-    return Run(name, folder, arguments, version=digest(repr((arguments, config.to_dict()))))
+        values = load_values(source, {"seed": seed})
+    return Run(name, folder, arguments, version=digest(repr((arguments, sorted(values.items())))))
 
 
 def _has_succeeded(run: Run, job: Job) -> bool:

@@ -9,4 +9,4 @@ from codedsi_jax import load_config
 
 
 def get_config() -> ConfigDict:
-    return load_config("paper", {"docids.kind": "clustered", "docids.spelling": "char"})
+    return load_config("codedsi", {"docids.kind": "clustered", "docids.spelling": "char"})

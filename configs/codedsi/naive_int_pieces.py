@@ -10,4 +10,4 @@ from codedsi_jax import load_config
 
 def get_config() -> ConfigDict:
     settings = {"docids.spelling": "int", "docids.tokens": "pieces"}
-    return load_config("paper", settings)
+    return load_config("codedsi", settings)

@@ -17,4 +17,4 @@ def get_config() -> ConfigDict:
         "train.checkpoint_every": 500,
         "train.attention_dropout": 0.0,  # Fused attention has none.
     }
-    return load_config("paper", settings)
+    return load_config("codedsi", settings)

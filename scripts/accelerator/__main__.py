@@ -23,7 +23,7 @@ PARTS = {
     "results": "results.check",
     "resuming": "resuming.check",
     "contrastive": "speed.contrastive",
-    "dsi": "speed.dsi",
+    "codedsi": "speed.codedsi",
     "encoding": "speed.encoding",
     "search": "speed.search",
 }

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import search as search_benchmark
 from benchmarks import training as training_benchmark
-from codedsi_jax import load_config
+from codedsi_jax.contrastive.settings import DualEncoderSettings, LossSettings
 from codedsi_jax.contrastive.task import PairTask
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.encoding.embedder import load_embedder
@@ -21,6 +21,7 @@ from codedsi_jax.encoding.tokenizer import Tokens
 from codedsi_jax.parallel import mesh
 from codedsi_jax.parallel.chips import search_dtype
 from codedsi_jax.training.flops import peak_flops
+from codedsi_jax.training.settings import TrainSettings
 from codedsi_jax.training.trainer import Trainer
 from scripts.accelerator.inputs import documents, is_small
 from scripts.accelerator.rows import PASSED, SLOW, Row
@@ -42,19 +43,21 @@ def contrastive(folder: Path) -> Iterator[Row]:
     size = 4 if small else 128
     query_length = 8 if small else 64
     code_length = 16 if small else 256
-    settings = {"batch_size": size, "steps": 1000, "attention_dropout": 0, "dtype": _dtype()}
-    config = load_config("dense", {"train": settings})
+    train = TrainSettings(
+        steps=1000, batch_size=size, learning_rate=5e-5, dropout=0.1, attention_dropout=0, dtype=_dtype()
+    )
+    settings = DualEncoderSettings(train=train, loss=LossSettings(similarity="dot", batch_size=size))
     query_BxL = _rows(size, query_length)
     code_BxL = _rows(size, code_length)
-    task = PairTask((_tokens(query_BxL), _tokens(code_BxL)), (0, 0), None, config, 1)
+    task = PairTask((_tokens(query_BxL), _tokens(code_BxL)), (0, 0), None, settings, 1)
     encoder = load_embedder(str(folder / "bert"), _dtype()).encoder
-    trainer = Trainer(encoder, task, config, mesh.make_mesh(config))
+    trainer = Trainer(encoder, task, train, mesh.make_mesh(train))
     name = f"CodeBERT's training, {size} pairs of {query_length} and {code_length} tokens"
     peer = functools.partial(_peer_step, folder, query_BxL, code_BxL)
     yield from _training(name, trainer, size, peer, folder)
 
 
-def dsi(folder: Path) -> Iterator[Row]:
+def codedsi(folder: Path) -> Iterator[Row]:
     size = 4 if is_small(folder) else 256
     trainer, peer = training_benchmark.both(folder / "t5", Corpus.of(documents(1000)), size, _dtype())
     name = f"CodeT5's DSI training, batch {size}"
@@ -114,7 +117,7 @@ def _rate(name: str, count: int, seconds: dict[str, float], target: float | None
 
 
 def _dtype() -> str:
-    return search_dtype(load_config())
+    return search_dtype("auto")
 
 
 def _rows(count: int, length: int) -> np.ndarray:
