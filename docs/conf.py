@@ -40,6 +40,11 @@ def add_contents(app: Sphinx, name: str, source: list[str]) -> None:
         source[0] += "\n".join(["", "```{toctree}", ":hidden:", *pages, "```"])
 
 
+def offer_changelog(app: Sphinx, name: str, source: list[str]) -> None:
+    """It is no page of the manual, so the site offers it as a file, as it does the licence."""
+    source[0] = re.sub(r"\]\(((?:\.\./)?CHANGELOG\.md)\)", r"](path:\1)", source[0])
+
+
 def separate_plurals(app: Sphinx, kind: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
     """In reStructuredText, a letter may follow a closing backtick only after an escaped space."""
     lines[:] = [re.sub(r"(`[\w.]+`)s\b", r"\1\\ s", line) for line in lines]
@@ -54,5 +59,6 @@ def hide_constructors(app: Sphinx, kind: str, name: str, *rest: Any) -> tuple[st
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", add_contents)
+    app.connect("source-read", offer_changelog)
     app.connect("autodoc-process-docstring", separate_plurals)
     app.connect("autodoc-process-signature", hide_constructors)

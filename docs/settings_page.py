@@ -23,8 +23,8 @@ _OPENING = """\
 # Settings
 
 These are all the settings, as the code declares them. [Configs](usage.md#configs) explains how to give them,
-and [Terms](usage.md#terms) explains the words. A [preset](#presets) replaces some of the defaults, and every
-command starts from a preset. A setting with "yes" under "At search" can be
+and [Terms](tutorial.md#terms) explains the words. A [preset](#presets) replaces some of the defaults, and
+every command starts from a preset. A setting with "yes" under "At search" can be
 [changed for a search](searching.md#changing-settings-for-a-search), with no new build."""
 
 _PRESETS = """\
