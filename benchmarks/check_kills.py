@@ -87,7 +87,7 @@ def main() -> None:
     corpus = write_corpus(measure.SCRATCH / "corpus", documents)
     steps = (3 * kills // 2 + 4) * STEPS_A_SAVE
     settings = {"steps": steps, "checkpoint_every": STEPS_A_SAVE, "dropout": 0.1, "batch_size": 4}
-    arguments = ["index", str(corpus), "--config=paper", f"--config.model={model}"]
+    arguments = ["index", str(corpus), "--config=codedsi", f"--config.model={model}"]
     arguments += [f"--config.train.{name}={value}" for name, value in settings.items()]
 
     rng = random.Random(0)

@@ -11,17 +11,18 @@ import time
 from pathlib import Path
 
 from benchmarks.common import measure
-from codedsi_jax import cssim, load_config, read_corpus
+from codedsi_jax import cssim, read_corpus
 from codedsi_jax.generation.gift.check import verdicts
 from codedsi_jax.generation.gift.problems import read_problems
 from codedsi_jax.generation.sandbox import PASSED, Sandbox
+from codedsi_jax.generation.settings import SandboxSettings
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds humaneval/ and mbpp/")
     data = parser.parse_args().data
-    sandbox = Sandbox(load_config().sandbox)
+    sandbox = Sandbox(SandboxSettings())
     logging.disable(logging.INFO)
     for name in ("mbpp/sanitized-mbpp.json", "humaneval/HumanEval.jsonl.gz"):
         attempts = [(each, each.reference) for each in read_problems(str(data / name))]

@@ -11,16 +11,20 @@ import jax
 import numpy as np
 
 from benchmarks.common.corpora import standard_library
-from codedsi_jax import Document, load_config
+from codedsi_jax import Document
 from codedsi_jax.contrastive.estimators import bm25_estimator
 from codedsi_jax.contrastive.objective import Objective
+from codedsi_jax.contrastive.settings import AugmentSettings, DualEncoderSettings, LossSettings, SoftSettings
 from codedsi_jax.contrastive.task import PairTask
-from codedsi_jax.encoding.embedder import configured_embedder, load_embedder
+from codedsi_jax.encoding.embedder import load_embedder
 from codedsi_jax.parallel.mesh import make_mesh
 from codedsi_jax.settings.common import MINILM
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 from codedsi_jax.training.trainer import Trainer
 
 BATCH = 64
+TRAINING = {"train.steps": 1000, "contrastive.similarity": "dot"}
 
 
 def peer_model(name: str, device: str) -> Any:
@@ -46,12 +50,12 @@ def encoding(name: str, documents: list[Document], device: str, dtypes: list[str
 
 
 def our_step(name: str, documents: list[Document], dtype: str, **overrides: Any) -> Callable[[], float]:
-    config = load_config("dense", {"train.steps": 1000, "train.dtype": dtype} | overrides)
-    embedder = configured_embedder(name, config, config.train.dtype)
-    queries = [each.docstring for each in documents]
-    code = [each.code for each in documents]
-    task = PairTask.of_texts(embedder, queries, code, None, config, 1)
-    trainer = Trainer(embedder.encoder, task, config, make_mesh(config, jax.devices()[:1]))
+    settings = read(DualEncoderSettings, load_values("dense", TRAINING | {"train.dtype": dtype} | overrides))
+    embedder = load_embedder(name, dtype, settings.encoder)
+    queries = embedder.tokenize([each.docstring for each in documents], "query")
+    code = embedder.tokenize([each.code for each in documents], "code")
+    task = PairTask((queries, code), (embedder.skip("query"), embedder.skip("code")), None, settings, 1)
+    trainer = Trainer(embedder.encoder, task, settings.train, make_mesh(settings.train, jax.devices()[:1]))
     counter = itertools.count()
     return lambda: float(trainer.step(next(counter)).loss)
 
@@ -96,13 +100,16 @@ def methods(name: str, documents: list[Document], step_seconds: float) -> None:
     """Times just what each method adds, since whole steps differ by less than their noise."""
     embedder = load_embedder(name)
     estimator = bm25_estimator(embedder, [document.docstring for document in documents])
-    vectors = jax.random.normal(jax.random.key(0), (2, BATCH, embedder.encoder.backbone.config.width))
+    vectors = jax.random.normal(jax.random.key(0), (2, BATCH, embedder.encoder.width))
     identities = np.arange(2 * BATCH).reshape(-1, 2)
     key = jax.random.key(1)
 
-    def runner(overrides: dict[str, str]) -> Callable[[], object]:
-        gradient = jax.jit(jax.grad(Objective(load_config("dense", overrides)).__call__))
-        estimate = estimator if "soft.estimator" in overrides else lambda *_: None
+    def runner(
+        soft: SoftSettings | None = None, augment: AugmentSettings | None = None
+    ) -> Callable[[], object]:
+        settings = LossSettings(similarity="dot", batch_size=BATCH, soft=soft, augment=augment)
+        gradient = jax.jit(jax.grad(Objective(settings).__call__))
+        estimate = estimator if soft else lambda *_: None
 
         def run() -> object:
             rows = np.arange(BATCH)
@@ -110,11 +117,12 @@ def methods(name: str, documents: list[Document], step_seconds: float) -> None:
 
         return run
 
-    variants = {"plain": {}, "BM25 weights": {"soft.estimator": "bm25"}}
-    variants |= {f"{method} augmentation": {"augment.method": method} for method in ("mix", "gaussian")}
-    seconds = measure.race({label: runner(overrides) for label, overrides in variants.items()}, 30)
-    plain = seconds.pop("plain")
-    shares = [f"{label}: {(each - plain) / step_seconds:.2%} of a step" for label, each in seconds.items()]
+    runners = {"InfoNCE": runner(), "BM25 weights": runner(soft=SoftSettings(estimator="bm25"))}
+    for method in ("mix", "gaussian"):
+        runners[f"{method} augmentation"] = runner(augment=AugmentSettings(method=method))
+    seconds = measure.race(runners, 30)
+    alone = seconds.pop("InfoNCE")
+    shares = [f"{label}: {(each - alone) / step_seconds:.2%} of a step" for label, each in seconds.items()]
     print("; ".join(shares))
 
 

@@ -16,10 +16,10 @@ import jax
 from benchmarks.common.corpora import standard_library
 from benchmarks.common.random_models import SMOLLM_135M, write_encoder
 from benchmarks.common.results import Results
-from codedsi_jax import load_config
 from codedsi_jax.encoding.embedder import load_embedder
 from codedsi_jax.parallel import chips
 from codedsi_jax.plan.workloads import workloads
+from codedsi_jax.settings.load import load_values
 
 PEER_BATCH = 8  # Of so few texts, its default of 32 would be mostly padding.
 TRAINING = {
@@ -64,11 +64,11 @@ def encoding(folder: Path, texts: list[str], rounds: int) -> str:
 
 
 def for_a_tpu(folder: Path) -> str:
-    config = load_config("dense", TRAINING | {"model": str(folder)})
+    values = load_values("dense", TRAINING | {"model": str(folder)})
     with unittest.mock.patch.object(chips, "chip_of", return_value=chips.TPU):
-        step = workloads(config, 1000, jax.devices())[0]
+        step = workloads(values, 1000, jax.devices())[0]
         program = step.trace().lower(lowering_platforms=("tpu",)).as_text()
-    return "fused" if "tpu_custom_call" in program else "plain"
+    return "fused" if "tpu_custom_call" in program else "unfused"
 
 
 def for_an_h100(folder: Path, python: str) -> str:

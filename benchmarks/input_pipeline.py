@@ -15,8 +15,7 @@ os.environ["TOKENIZERS_PARALLELISM"] = "false"
 from benchmarks.common import measure  # noqa: F401  # isort: skip  Sets the process up before JAX is imported.
 import numpy as np
 
-from codedsi_jax import load_config, read_corpus
-from codedsi_jax.api.encoders import train_encoder
+from codedsi_jax import load_config, read_corpus, train_encoder
 from codedsi_jax.corpus.datasets import builders
 from codedsi_jax.corpus.records import as_row
 from codedsi_jax.training.trainer import Trainer
@@ -67,9 +66,9 @@ def read(data: Path, model: str) -> None:
     start = time.process_time()
     examples = STEPS * config.train.batch_size / HOSTS
     batches = (task.batch(step, lambda count: np.arange(count // HOSTS)) for step in range(STEPS))
-    places = sum(token.size for batch in batches for token, _ in batch.groups)
+    tokens = sum(token.size for batch in batches for token, _ in batch.groups)
     made = examples / (time.process_time() - start)
-    consumed = TOKENS_A_HOST_CONSUMES * examples / places
+    consumed = TOKENS_A_HOST_CONSUMES * examples / tokens
     print(f"{made:.0f} examples/s on one core; a v5e host takes {consumed:.0f}: {made / consumed:.1f}x")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"peak memory, with the model: {peak:.2f} GiB")

@@ -11,12 +11,14 @@ import jax
 import numpy as np
 
 from benchmarks.common.corpora import standard_library
-from codedsi_jax import load_config
 from codedsi_jax.generation.gift.tune import CompletionTask, Example
 from codedsi_jax.generation.local import Dialect
+from codedsi_jax.generation.settings import GeneratorSettings, GiftSettings
 from codedsi_jax.models.llama.checkpoint import load_llama
 from codedsi_jax.models.llama.sampling import Job, Sampler
 from codedsi_jax.parallel.mesh import make_mesh
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 from codedsi_jax.training.trainer import Trainer
 
 BATCH = 16
@@ -28,7 +30,7 @@ Runner = Callable[[], object]
 
 def our_sampling(folder: Path, prompts: list[list[int]], dtype: str) -> Runner:
     model = load_llama(folder, dtype, dtype)
-    mesh = make_mesh(load_config("gift"), jax.devices()[:1])
+    mesh = make_mesh(GeneratorSettings(batch_size=BATCH), jax.devices()[:1])
     sampler = Sampler(model, mesh, BATCH)
     jobs = [Job(tuple(prompt), (0, n), NEW_TOKENS) for prompt in prompts for n in range(SAMPLES_A_PROMPT)]
     return lambda: list(sampler(jobs, 1.0, 0.9, lambda _: False))
@@ -59,9 +61,11 @@ def peer_sampling(folder: Path, prompts: list[list[int]], dtype: str, device: st
 
 
 def our_training(folder: Path, examples: list[Example], dtype: str, size: int) -> Runner:
-    config = load_config("gift", {"train": {"batch_size": size, "dtype": dtype, "steps": 1000}})
-    task = CompletionTask(examples, config, 1)
-    trainer = Trainer(load_llama(folder, dtype), task, config, make_mesh(config, jax.devices()[:1]))
+    overrides = {"train": {"batch_size": size, "dtype": dtype, "steps": 1000}}
+    settings = read(GiftSettings, load_values("gift", overrides))
+    task = CompletionTask(examples, settings, 1)
+    mesh = make_mesh(settings.train, jax.devices()[:1])
+    trainer = Trainer(load_llama(folder, dtype), task, settings.train, mesh)
     counter = itertools.count()
     return measure.round_of(lambda: trainer.step(next(counter)).loss, len(examples) // size)
 

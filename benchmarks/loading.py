@@ -13,11 +13,12 @@ from benchmarks.common import measure  # isort: skip  Sets the process up before
 import jax
 from flax import nnx
 
-from codedsi_jax import load_config
 from codedsi_jax.models.llama.checkpoint import export_llama, load_llama
 from codedsi_jax.models.weights.files import model_folder
 from codedsi_jax.parallel.mesh import deferred, make_mesh, put
 from codedsi_jax.parallel.sharding import shardings
+from codedsi_jax.settings.common import MeshSettings
+from codedsi_jax.training.settings import TrainSettings
 
 
 def mib(field: str) -> float:
@@ -36,7 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     folder = model_folder(parser.parse_args().model)
-    mesh = make_mesh(load_config("gift", {"mesh.fsdp": 8}))
+    mesh = make_mesh(TrainSettings(mesh=MeshSettings(fsdp=8)))
     model = load_llama(folder)
     state = nnx.state(model)
     loading = growth(lambda: nnx.update(model, jax.tree.map(put, state, shardings(state, mesh))))

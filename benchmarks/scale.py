@@ -35,7 +35,7 @@ def functions() -> list[Document]:
 def quality(trials: Trials, documents: list[Document]) -> dict[str, Any]:
     asked = documents[:QUERIES]
     figures = {}
-    for preset in ("dense", "hybrid", "dsi"):
+    for preset in ("dense", "hybrid", "tree"):
         trials.build(documents, preset)
         figures[preset] = trials.scores(asked)["mrr"]
     return figures | {"every document scored": trials.exhaustive_mrr(asked)}
@@ -50,7 +50,7 @@ def main() -> None:
     documents = functions()
     if max(options.sizes + options.timed) > len(documents):
         raise SystemExit(f"the packages have only {len(documents)} functions")
-    for preset, size in [("dense", QUERIES), *(("dsi", size) for size in options.timed)]:
+    for preset, size in [("dense", QUERIES), *(("tree", size) for size in options.timed)]:
         build = functools.partial(trials.timed, documents[:size], preset)
         cost = trials.get(f"{preset} build of {size}", build)
         print(f"{preset}, {size} functions: {cost['seconds']:.0f} s, {cost['gib']:.2f} GiB")

@@ -8,12 +8,12 @@ import numpy as np
 
 from benchmarks.common import measure
 from benchmarks.common.corpora import standard_library
-from codedsi_jax import load_config
 from codedsi_jax.decoding.trie import trie_of_rows
 from codedsi_jax.encoding.tokenizer import Tokenizer
 from codedsi_jax.methods.codedsi.docids import Symbols
 from codedsi_jax.methods.codedsi.index.retriever import DocidRetriever, Stored
 from codedsi_jax.methods.codedsi.model import RETRIEVAL_PREFIX, DocidT5
+from codedsi_jax.methods.codedsi.settings import CodeDsiSettings
 from codedsi_jax.models.t5.checkpoint import load_t5
 
 BEAMS = 10
@@ -34,7 +34,7 @@ def ours(folder: Path, dtype: str, documents: int) -> Search:
     print(f"  trie of {documents} docids: {size / documents:.1f} bytes a document")
     model = DocidT5.from_t5(t5, symbols.tokens)
     stored = Stored(model, symbols.tokens, tokenizer, trie, RETRIEVAL_PREFIX)
-    retriever = DocidRetriever(stored, load_config("codedsi"))
+    retriever = DocidRetriever(stored, CodeDsiSettings(beams=BEAMS))
     return functools.partial(retriever.search, k=BEAMS)
 
 

@@ -10,15 +10,17 @@ import jax
 import numpy as np
 
 from benchmarks.common.corpora import standard_library
-from codedsi_jax import load_config
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.decoding.trie import END, trie_of_rows
 from codedsi_jax.encoding.tokenizer import Tokenizer
 from codedsi_jax.methods.codedsi.docids import Symbols, naive_docids
 from codedsi_jax.methods.codedsi.index.task import DocidTask, Examples, examples
 from codedsi_jax.methods.codedsi.model import DocidT5
+from codedsi_jax.methods.codedsi.settings import CodeDsiSettings
 from codedsi_jax.models.t5.checkpoint import load_t5
 from codedsi_jax.parallel.mesh import make_mesh
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 from codedsi_jax.training.flops import peak_flops
 from codedsi_jax.training.trainer import Trainer
 
@@ -58,14 +60,15 @@ def peer(
 
 def both(folder: Path, corpus: Corpus, size: int, dtype: str) -> tuple[Trainer, Callable[[str, str], Step]]:
     """Our trainer, and what makes the peer's step on the same examples, given its dtype and device."""
-    config = load_config("paper", {"train.batch_size": size, "train.dtype": dtype})
+    settings = read(CodeDsiSettings, load_values("codedsi", {"train.batch_size": size, "train.dtype": dtype}))
     t5 = load_t5(folder, dtype)
     tokenizer = Tokenizer.load(folder, t5.config.vocabulary)
     symbols = Symbols(naive_docids(corpus.positions), tokenizer, "symbols", t5.config.end_token)
     symbol_NxT = symbols.numbered()
-    parts = examples(corpus, tokenizer, config)
-    task = DocidTask(*parts, trie_of_rows(symbol_NxT), config, 1)
-    trainer = Trainer(DocidT5.from_t5(t5, symbols.tokens), task, config, make_mesh(config, jax.devices()[:1]))
+    parts = examples(corpus, tokenizer, settings)
+    task = DocidTask(*parts, trie_of_rows(symbol_NxT), settings, 1)
+    mesh = make_mesh(settings.train, jax.devices()[:1])
+    trainer = Trainer(DocidT5.from_t5(t5, symbols.tokens), task, settings.train, mesh)
     is_padding_NxT = np.cumsum(symbol_NxT == END, axis=1) > 1
     label_NxT = np.where(is_padding_NxT, -100, np.array(symbols.tokens)[symbol_NxT])
     return trainer, functools.partial(peer, folder, parts, label_NxT, size)

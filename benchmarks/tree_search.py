@@ -1,18 +1,21 @@
 """The tree's search against exact top-k over the same synthetic vectors, one encoded query at a time."""
 
 import argparse
+import functools
 import itertools
 
 from benchmarks.common import measure  # isort: skip  Sets the process up before JAX is imported.
 import numpy as np
 
-from codedsi_jax import load_config
 from codedsi_jax.encoding.pooling import unit
 from codedsi_jax.encoding.top_k import Vectors
-from codedsi_jax.lexical.postings import Postings
-from codedsi_jax.methods.lexical import bm25
+from codedsi_jax.lexical.postings import Postings, bm25_weights
+from codedsi_jax.methods.settings import TreeSettings
+from codedsi_jax.prefix_tree.planning import Planner
 from codedsi_jax.prefix_tree.search import TreeSearch
 from codedsi_jax.prefix_tree.tree import Tree
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 
 WIDTH = 384
 QUERIES = 16
@@ -25,7 +28,7 @@ def main() -> None:
     parser.add_argument("--levels", type=int, default=6, help="the corpus has 10 to this power documents")
     levels = parser.parse_args().levels
     rng = np.random.default_rng(0)
-    config = load_config()
+    settings = read(TreeSettings, load_values("tree"))
 
     leaf_NxD = np.zeros((1, WIDTH), np.float32)  # Each node has ten children scattered around it.
     for level in range(1, levels + 1):
@@ -36,9 +39,10 @@ def main() -> None:
     query_QxD = unit(leaf_NxD[wanted] + unit(rng.standard_normal((QUERIES, WIDTH), np.float32)))
     texts = [" ".join(WORDS[word] for word in word_NxL[number, :8]) for number in wanted]
 
-    postings = Postings.build(([WORDS[word] for word in row.tolist()] for row in word_NxL), bm25(config))
+    weigh = functools.partial(bm25_weights, settings.bm25)
+    postings = Postings.build(([WORDS[word] for word in row.tolist()] for row in word_NxL), weigh)
     tree = Tree.over([str(number).zfill(levels) for number in range(len(leaf_NxD))], leaf_NxD, query_QxD)
-    search = TreeSearch(tree, postings.heaviest_first(), config)
+    search = TreeSearch(tree, Planner(postings.heaviest_first(), settings.lexical_weight), settings.beams)
     vectors = Vectors(leaf_NxD)
     runners = {
         "tree": lambda: [search(texts[n : n + 1], query_QxD[n : n + 1], K)[0][0, 0] for n in range(QUERIES)],

@@ -20,8 +20,8 @@ def one_update(trials: Trials, documents: list[Document]) -> dict[str, dict[str,
             "MRR, new": trials.scores(new)["mrr"],
         }
 
-    rebuild = figures("dsi")
-    trials.build(documents[:2000], "dsi")
+    rebuild = figures("tree")
+    trials.build(documents[:2000], "tree")
     return {"rebuild": rebuild, "update": figures(None)}
 
 
@@ -29,11 +29,11 @@ def twenty_updates(trials: Trials, documents: list[Document]) -> dict[str, dict[
     """Functions come in the order of their paths, so each update brings a part of the code that is new."""
     documents = sorted(documents, key=lambda each: each.id)
     half = len(documents) // 2
-    trials.build(documents[:half], "dsi")
+    trials.build(documents[:half], "tree")
     for step in range(1, 21):
         trials.update(documents[: half + step * half // 20])
     updated = trials.scores(documents)["mrr"]
-    trials.build(documents, "dsi")
+    trials.build(documents, "tree")
     return {"rebuild": {"MRR": trials.scores(documents)["mrr"]}, "update": {"MRR": updated}}
 
 

@@ -17,13 +17,16 @@ import scipy.stats
 
 from benchmarks.common.corpora import TEST_PACKAGES, hold_out, package, sample, write_corpus
 from benchmarks.common.results import Results
-from codedsi_jax import build_index, load_config
-from codedsi_jax.api.encoders import train_encoder
+from codedsi_jax import build_index
 from codedsi_jax.cli.options import split_overrides
 from codedsi_jax.contrastive.pairs import load_pairs
-from codedsi_jax.encoding.embedder import configured_embedder
+from codedsi_jax.contrastive.settings import DualEncoderSettings
+from codedsi_jax.contrastive.train import train_dual_encoder
+from codedsi_jax.encoding.embedder import load_embedder
 from codedsi_jax.index.rankers import open_ranker
 from codedsi_jax.settings.common import MINILM
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 from codedsi_jax.significance import holm
 from codedsi_jax.storage.digests import json_digest
 from codedsi_jax.training.workdir import MODEL
@@ -40,10 +43,12 @@ SETTINGS = {
     "train.validations": 1,
     "encoder.query_length": 24,
     "encoder.code_length": 48,
+    "contrastive.similarity": "dot",
+    "contrastive.temperature": 1.0,
 }
-PLAIN = "InfoNCE"
+BASELINE = "InfoNCE"
 METHODS: dict[str, dict[str, Any]] = {
-    PLAIN: {},
+    BASELINE: {},
     "Linear interpolation": {"augment.method": "interpolation"},
     "Linear extrapolation": {"augment.method": "extrapolation"},
     "Stochastic perturbation": {"augment.method": "perturbation"},
@@ -79,12 +84,12 @@ def write_data(requirement: str, folder: Path) -> dict[str, Path]:
 def run(settings: dict[str, Any], method: str, seed: int, folder: Path) -> dict[str, Any]:
     own = METHODS[method] | {"seed": seed}
     if own.get("soft.estimator") == "trained":
-        own["soft.model"] = folder / f"{seed} {PLAIN}" / MODEL
+        own["soft.model"] = folder / f"{seed} {BASELINE}" / MODEL
     if "negatives.count" in own:
         own["negatives.source"] = folder / "bm25"
     workdir = folder / f"{seed} {method}"
-    report = train_encoder(load_config("dense", settings | own), workdir, open_ranker=open_ranker)
-    if method != PLAIN:
+    report = train_dual_encoder(load_values("dense", settings | own), workdir, open_ranker=open_ranker)
+    if method != BASELINE:
         shutil.rmtree(workdir)
     return report
 
@@ -99,11 +104,11 @@ def smallest_visible_gain(gains: np.ndarray, level: float) -> float:
 
 def print_table(mrr: dict[str, np.ndarray]) -> None:
     print("| Method | MRR | Gain over InfoNCE | p, corrected | Smallest visible gain |")
-    print(f"| {PLAIN} | {mrr[PLAIN].mean():.1f} ± {mrr[PLAIN].std(ddof=1):.1f} | | | |")
-    others = [method for method in mrr if method != PLAIN]
-    p_values = holm([scipy.stats.ttest_rel(mrr[method], mrr[PLAIN]).pvalue for method in others])
+    print(f"| {BASELINE} | {mrr[BASELINE].mean():.1f} ± {mrr[BASELINE].std(ddof=1):.1f} | | | |")
+    others = [method for method in mrr if method != BASELINE]
+    p_values = holm([scipy.stats.ttest_rel(mrr[method], mrr[BASELINE]).pvalue for method in others])
     for method, p_value in zip(others, p_values, strict=True):
-        gains = mrr[method] - mrr[PLAIN]
+        gains = mrr[method] - mrr[BASELINE]
         cells = (
             method,
             f"{mrr[method].mean():.1f} ± {mrr[method].std(ddof=1):.1f}",
@@ -126,8 +131,8 @@ def main() -> None:
     write_start(folder / "start")
     settings = SETTINGS | overrides | write_data(options.package, folder) | {"model": folder / "start"}
 
-    config = load_config("dense", settings)
-    start = 100 * load_pairs(config).test.mrr(configured_embedder(config.model, config, "float32"))
+    training = read(DualEncoderSettings, load_values("dense", settings))
+    start = 100 * load_pairs(training.data).test.mrr(load_embedder(training.model, settings=training.encoder))
     print(f"{TEST_QUERIES} held-out queries, pool {TEST_QUERIES}. Before training, MRR is {start:.1f}.")
 
     def test_mrr(method: str, seed: int) -> float:
@@ -135,7 +140,7 @@ def main() -> None:
         return 100 * report["test"]["mrr"]
 
     if options.pilot:
-        print(f"After InfoNCE it is {test_mrr(PLAIN, SEEDS[0]):.1f}.")
+        print(f"After InfoNCE it is {test_mrr(BASELINE, SEEDS[0]):.1f}.")
         return
     print_table({method: np.array([test_mrr(method, seed) for seed in SEEDS]) for method in METHODS})
 

@@ -4,10 +4,12 @@ import argparse
 
 from benchmarks.common import measure  # isort: skip  Sets the process up before JAX is imported.
 from benchmarks.common.corpora import TEST_PACKAGES, package, sample, write_corpus
-from codedsi_jax import load_config
-from codedsi_jax.api.encoders import train_encoder
 from codedsi_jax.contrastive.pairs import load_pairs
-from codedsi_jax.encoding.embedder import configured_embedder
+from codedsi_jax.contrastive.settings import DualEncoderSettings
+from codedsi_jax.contrastive.train import train_dual_encoder
+from codedsi_jax.encoding.embedder import load_embedder
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 
 SETTINGS = {
     "train": {"epochs": 1, "batch_size": 32, "learning_rate": 1e-4, "validations": 1, "dtype": "float32"},
@@ -21,9 +23,10 @@ def main() -> None:
     documents = sample(package(TEST_PACKAGES[0]))
     splits = {"test": documents[:600], "valid": documents[600:700], "train": documents[700:]}
     files = {name: write_corpus(measure.SCRATCH / f"{name}.jsonl", each) for name, each in splits.items()}
-    config = load_config("dense", SETTINGS | {"data": files})
-    before = load_pairs(config).test.mrr(configured_embedder(config.model, config, "float32"))
-    report = train_encoder(config, measure.SCRATCH / "run")
+    values = load_values("dense", SETTINGS | {"data": files})
+    settings = read(DualEncoderSettings, values)
+    before = load_pairs(settings.data).test.mrr(load_embedder(settings.model, settings=settings.encoder))
+    report = train_dual_encoder(values, measure.SCRATCH / "run")
     test = report["test"]
     print(f"{report['pairs']} pairs; {test['queries']} held-out queries, pool {test['documents']}:", end=" ")
     print(f"MRR {100 * before:.1f} zero-shot, {100 * test['mrr']:.1f} after training")

@@ -26,7 +26,7 @@ def trial(kind: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     old = pool[: options.old]
     new = pool[options.old :]
     config = load_config(config_of(f"forgetting_{kind}", options), {"seed": seed})
-    before = hits(build_index(old, work, config=config), old)
+    before = hits(build_index(old, work, config=config, force=True), old)
     index = update_index(pool, work)
     shutil.rmtree(work)
     return {"old, before": before, "old, after": hits(index, old), "new, after": hits(index, new)}

@@ -19,13 +19,16 @@ from ml_collections import ConfigDict
 from rouge_score.rouge_scorer import RougeScorer
 
 from benchmarks.common.corpora import write_corpus
-from codedsi_jax import Document, Query, build_index, load_config, read_corpus, read_queries
+from codedsi_jax import Document, Query, build_index, load_config, read_corpus, read_queries, train_encoder
 from codedsi_jax.cli.options import split_overrides
 from codedsi_jax.evaluation.scoring import Scores, score_index
 from codedsi_jax.evaluation.tables import Table
 from codedsi_jax.generation import cssim
 from codedsi_jax.generation.cssim import style_of
 from codedsi_jax.generation.reco import Writer
+from codedsi_jax.generation.settings import RecoSettings
+from codedsi_jax.settings.groups import read
+from codedsi_jax.settings.load import load_values
 from codedsi_jax.significance import paired_p_value
 
 BM25 = {
@@ -35,7 +38,7 @@ BM25 = {
 
 
 def scores(documents: list[Document], config: ConfigDict, *asked: list[Query]) -> list[Scores]:
-    index = build_index(documents, measure.SCRATCH / "index", config=config)
+    index = build_index(documents, measure.SCRATCH / "index", config=config, force=True)
     return [score_index(index, queries, max(len(documents), 10)) for queries in asked]
 
 
@@ -44,12 +47,9 @@ def without(items: list, **fields: object) -> list:
 
 
 def fine_tuned(pairs: list[Document], config: ConfigDict, workdir: Path) -> ConfigDict:
-    from codedsi_jax.api.encoders import train_encoder
-    from codedsi_jax.training.workdir import MODEL
-
     corpus = write_corpus(workdir.with_suffix(".jsonl"), pairs)
-    train_encoder(load_config(config, {"data.train": corpus}), workdir)
-    return load_config(config, {"model": workdir / MODEL})
+    model = train_encoder(config, workdir, overrides={"data.train": corpus})
+    return load_config(config, {"model": model})
 
 
 def row(documents: list[Document], queries: list[Query], configs: list[ConfigDict]) -> list[str | float]:
@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=["conala", "mbpp", "apps", "mbjp"])
     parser.add_argument("--size", type=int, help="take only the first queries and their code")
     parser.add_argument("--config", default="dense", help="the generator, and the method beside BM25")
-    parser.add_argument("--also", nargs="*", default=[], help="more presets to search with, such as dsi")
+    parser.add_argument("--also", nargs="*", default=[], help="more presets to search with, such as tree")
     parser.add_argument("--fine-tune", action="store_true", help="add a row with the encoder trained")
     parser.add_argument("--out", type=Path, default=Path("runs/reco"), help="for fine-tuning")
     rest, overrides = split_overrides(sys.argv[1:])
@@ -129,7 +129,7 @@ def main() -> None:
     for name in options.sets:
         source = f"{name}:{options.data / name}"
         config = load_config(options.config, {"reco.examples": f"{source}@train"} | overrides)
-        writer = Writer(config)
+        writer = Writer(read(RecoSettings, load_values(config)))
         plain = read_corpus(source)[: options.size]
         queries = writer.with_exemplars(read_queries(source)[: options.size], plain)
         documents = writer.rewritten(plain)

@@ -16,11 +16,10 @@ from ml_collections import ConfigDict
 from benchmarks.common import vector_cache
 from benchmarks.common.corpora import hold_out, multilingual_pool, queries_of, write_corpus
 from benchmarks.common.results import Results
-from codedsi_jax import Document, Index, build_index, evaluate, load_config, open_index
+from codedsi_jax import Document, Index, build_index, evaluate, load_config, open_index, train_encoder
 from codedsi_jax.cli.options import split_overrides
 from codedsi_jax.corpus.seen import query_key
 from codedsi_jax.evaluation.tables import Table
-from codedsi_jax.settings.schema import method_name
 
 CONFIGS = Path(__file__).parents[1] / "configs" / "codedsi"
 SIZES = (1000, 10_000, 50_000)
@@ -53,7 +52,7 @@ def for_training(pool: list[Document]) -> list[Document]:
 def config_of(row: str, options: argparse.Namespace) -> ConfigDict:
     path = CONFIGS / f"{row}.py"
     config = load_config(path if path.exists() else row, options.overrides)
-    is_t5 = method_name(config) in ("codedsi", "generative")
+    is_t5 = config.method in ("codedsi", "generative")
     models = {
         "model": options.model if is_t5 else options.encoder,
         "docids.encoder": options.encoder,
@@ -74,14 +73,11 @@ def cell(row: str, size: int, options: argparse.Namespace) -> dict[str, Any]:
     documents = for_training(pool)
     work.mkdir(parents=True, exist_ok=True)
     if row == "dual_encoder":
-        from codedsi_jax.api.encoders import train_encoder
-        from codedsi_jax.training.workdir import MODEL
-
         # Training needs queries to validate on. These few count as seen, and are not asked below.
         train = write_corpus(work / "train.jsonl", documents)
         valid = write_corpus(work / "valid.jsonl", documents[-3:-1])
-        train_encoder(load_config(config, {"data": {"train": train, "valid": valid}}), work / "run")
-        config = load_config(config, {"model": work / "run" / MODEL})
+        model = train_encoder(config, work / "run", overrides={"data": {"train": train, "valid": valid}})
+        config = load_config(config, {"model": model})
     index = build_index(documents, work / "index", config=config)
     kinds = {
         "seen": [each for each in documents[:-3] if each.docstring] if row == "dual_encoder" else documents,
@@ -94,7 +90,7 @@ def cell(row: str, size: int, options: argparse.Namespace) -> dict[str, Any]:
     result = ask(index)
     if result["held_out"]["seen_queries"]:
         raise SystemExit("some queries were not held out")
-    if method_name(config) == "generative":
+    if config.method == "generative":
         result["alone"] = ask(open_index(work / "index", overrides=ALONE))
     shutil.rmtree(work)
     return result | {"report": index.report}

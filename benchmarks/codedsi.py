@@ -1,4 +1,4 @@
-"""The `paper` preset from the shell: Hits@1 on seen and held-out queries, peak memory, and recompiling."""
+"""The method `codedsi` from the shell: Hits@1 on seen and held-out queries, peak memory, and recompiling."""
 
 import os
 
@@ -19,7 +19,7 @@ def main() -> None:
     model = measure.model_path(options.model, [document.code for document in documents])
 
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
-    arguments = ["index", corpus, "--out", out, "--config=paper", f"--config.model={model}", *settings]
+    arguments = ["index", corpus, "--out", out, "--config=codedsi", f"--config.model={model}", *settings]
     seconds, peak = measure.run_codedsi(*arguments)
     print(f"index: {seconds:.0f} s, {peak:.2f} GiB")
     for query in ("parse a date", "return the number of lines in a file that start with the given prefix"):
