@@ -9,7 +9,7 @@ if [ "${1:-}" = --dry-run ]; then
     shift
 fi
 for setting in SLICE ZONE PROJECT; do
-    [ -n "${!setting:-}" ] || fail "set $setting; see docs/launching.md"
+    [ -n "${!setting:-}" ] || fail "set $setting; see docs/pods.md"
 done
 [[ $SLICE =~ ^[a-z]([-a-z0-9]{0,48}[a-z0-9])?$ ]] ||
     fail "SLICE must be up to 50 lower-case letters, digits and hyphens, and start with a letter"

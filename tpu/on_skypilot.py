@@ -42,7 +42,7 @@ class SkyPilot:
 
     def check(self) -> None:
         if not shutil.which("sky") or not shutil.which("gcloud"):
-            raise InputError("a sweep on TPUs needs the commands sky and gcloud; see docs/launching.md")
+            raise InputError("a sweep on TPUs needs the commands sky and gcloud; see docs/pods.md")
         if wanted := os.environ.get("PROJECT"):
             answer = subprocess.run(["gcloud", "config", "get", "project"], capture_output=True, text=True)
             active = answer.stdout.strip()

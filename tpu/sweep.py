@@ -94,7 +94,7 @@ def _sweep(options: argparse.Namespace, chips: int, hosts: int) -> int:
 def _slices(chips: int, hosts: int) -> tuple[Launcher, Target]:
     zone = os.environ.get("ZONE", "")
     if not re.fullmatch(r"[a-z]+-[a-z0-9]+-[a-z0-9]+", zone):
-        raise InputError("set ZONE to a zone, as in us-east5-b; see docs/launching.md")
+        raise InputError("set ZONE to a zone, as in us-east5-b; see docs/pods.md")
     os.chdir(CHECKOUT)  # As on a worker.
     launcher = SkyPilot(os.environ["TYPE"], hosts, zone, is_spot=os.environ.get("SPOT") == "1")
     return launcher, Slice(chips, hosts, is_new=True)

@@ -1,4 +1,4 @@
-"""One iteration of GiFT and its baselines, at a size for two CPU cores. docs/benchmarks.md has its results.
+"""One iteration of GiFT and its baselines, at a size for two CPU cores. docs/papers.md has its results.
 
 codedsi gift run --config configs/gift/small.py --workdir runs/gift --run-generated-code \\
     --config.gift.seeds=sanitized-mbpp.json@train --config.gift.tests=sanitized-mbpp.json@test
