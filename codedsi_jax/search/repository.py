@@ -124,11 +124,11 @@ def _are_alike(first: str, second: str) -> bool:
 
 class _Sideline(NamedTuple):
     path: re.Pattern[str]
-    asked_by: frozenset[str]  # Stems.
+    asked_by: str  # Words. They are stemmed later, so that importing this needs no stemmer.
 
 
 def _sideline(folders: str, files: str, asked_by: str) -> _Sideline:
-    return _Sideline(re.compile(rf"(^|/)((?i:{folders})/|({files})$)"), frozenset(stems(asked_by)))
+    return _Sideline(re.compile(rf"(^|/)((?i:{folders})/|({files})$)"), asked_by)
 
 
 _TESTS = _sideline(
@@ -159,6 +159,6 @@ def how_far_aside(document: Document, file: File, words: frozenset[str]) -> floa
         found.append(_COPIES)
     if _TEST_MODULE.search(document.name or ""):
         found.append(_TESTS)
-    if not found or any(words & each.asked_by for each in found):
+    if not found or any(words.intersection(stems(each.asked_by)) for each in found):
         return 0
     return 0.5 if found == [_PROSE] else 1  # Prose is often the only answer.

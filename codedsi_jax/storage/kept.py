@@ -27,7 +27,7 @@ _ABSENT_OR_DAMAGED = (
     ValueError,
     LookupError,
     TypeError,
-    RecursionError,
+    RuntimeError,  # JSON that is nested too deep, or a zip file with flags that we never set.
     zipfile.BadZipFile,
 )
 
@@ -59,7 +59,8 @@ class Kept:
     def write(self, value: Any) -> None:
         if self.path.suffix == ".npz":
             buffer = io.BytesIO()
-            np.savez(buffer, *value, key=self.key)
+            arrays = {f"arr_{number}": array for number, array in enumerate(value)}
+            np.savez(buffer, **arrays, key=self.key)  # The key is last, so a shortened listing lacks it.
             storage.write(self.path, buffer.getvalue())
         else:
             storage.write(self.path, json.dumps({self.key: value} if self.key else value).encode())

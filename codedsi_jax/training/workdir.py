@@ -112,12 +112,10 @@ def read_record(workdir: Place) -> dict[str, Any] | None:
     path = workdir / RUN
     if not path.is_file():
         return None
-    try:
+    with _reading_record(workdir):
         stored = json.loads(path.read_bytes())
         if stored["version"] <= VERSION:
             return migrate.run_record(stored)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path}: not the record of a codedsi run; choose another folder") from None
     raise InputError(f"{path}: the run has format version {stored['version']}, from a newer codedsi")
 
 
@@ -126,6 +124,23 @@ def changed(workdir: Place, settings: Values) -> list[str]:
     record = read_record(workdir)
     if record is None:
         return list(settings)
+    with _reading_record(workdir):
+        return _differences(workdir, record, settings)
+
+
+def changed_but_for_length(workdir: Place, settings: Values) -> list[str]:
+    return [key for key in changed(workdir, settings) if key not in LENGTH]
+
+
+@contextlib.contextmanager
+def _reading_record(workdir: Place) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{workdir / RUN}: not the record of a codedsi run; choose another folder") from None
+
+
+def _differences(workdir: Place, record: dict[str, Any], settings: Values) -> list[str]:
     before = default_values() | record["settings"]
     paths = _paths(workdir, settings)
     paths_before = _paths(workdir, before) | record["places"]
@@ -138,10 +153,6 @@ def changed(workdir: Place, settings: Values) -> list[str]:
         return before.get(key) == settings[key]
 
     return [key for key in settings if not is_same(key)]
-
-
-def changed_but_for_length(workdir: Place, settings: Values) -> list[str]:
-    return [key for key in changed(workdir, settings) if key not in LENGTH]
 
 
 def _record(workdir: Place, settings: Values) -> None:
