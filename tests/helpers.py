@@ -103,7 +103,8 @@ def command(*arguments):
 
 def environment(devices=1, **variables):
     path = os.pathsep.join(filter(None, [str(Path(__file__).with_name("startup")), os.getenv("PYTHONPATH")]))
-    own = {"JAX_NUM_CPU_DEVICES": devices, "PYTHONPATH": path} | variables
+    # With GLIBC_TUNABLES set, a command does not start itself a second time.
+    own = {"JAX_NUM_CPU_DEVICES": devices, "PYTHONPATH": path, "GLIBC_TUNABLES": ""} | variables
     return os.environ | {name: str(value) for name, value in own.items()}
 
 
@@ -130,6 +131,12 @@ def run_cli(*arguments):
 
 def flags(settings):
     return [f"--config.{key}={value}" for key, value in flatten(settings).items()]
+
+
+def changing(arguments, *changes):
+    """With each `--name=value` of `changes` in place of an earlier one, as a flag cannot be given twice."""
+    names = tuple(f"{each.partition('=')[0]}=" for each in changes)
+    return [*(each for each in arguments if not str(each).startswith(names)), *changes]
 
 
 def settings_of(group, source, overrides=None):
@@ -169,6 +176,16 @@ def use_devices(count):
     if count > len(jax.devices()):
         pytest.skip(f"needs {count} devices")
     return unittest.mock.patch("codedsi_jax.parallel.mesh.devices", lambda: jax.devices()[:count])
+
+
+def jitted_loss(task, model):
+    """Of its first batch. One program compiles in less time than each of its operations does."""
+    import jax
+    from flax import nnx
+
+    graph, state = nnx.split(model)
+    loss = jax.jit(lambda state, batch: task.loss(nnx.merge(graph, state), batch, jax.random.key(0)))
+    return float(loss(jax.tree.map(np.asarray, state), task.batch(0)))
 
 
 def stopped_at(step):
@@ -288,9 +305,9 @@ def assert_names_its_method(folder, method, scratch):
     """In the API, in a report, and as a run's tag."""
     index = open_index(folder)
     assert index.method == method
-    queries = write_rows(
-        scratch / "one query.jsonl", [{"id": "q", "text": "json", "relevant": [next(iter(index)).id]}]
-    )
+    first = next(iter(index))
+    row = {"id": "q", "text": first.code, "relevant": [first.id]}
+    queries = write_rows(scratch / "one query.jsonl", [row])
     run = scratch / "one query.run"
     result = run_cli("evaluate", "--index", folder, "--queries", queries, "--run", run, "--json").json()
     assert result["method"] == method

@@ -10,6 +10,8 @@ from helpers import assert_names_its_method
 
 from codedsi_jax import open_index
 
+pytestmark = pytest.mark.slow
+
 FROZEN = Path(__file__).with_name("frozen")
 VERSIONS = ["version1", "version2"]
 # Each index's folder in an archive, with today's name of its method.

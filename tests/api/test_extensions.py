@@ -37,6 +37,7 @@ def forget_extensions():
     extensions._registered.clear()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["name_docids", "residual_docids"])
 def test_a_docid_scheme(cli, corpus, queries, baseline, codet5, codebert, tmp_path, name):
     out = tmp_path / "index"
@@ -64,6 +65,7 @@ def test_a_docid_scheme(cli, corpus, queries, baseline, codet5, codebert, tmp_pa
     assert str(out) in cli("compare", baseline, out, "--queries", queries, "--format=csv").ok().out
 
 
+@pytest.mark.slow
 def test_an_update_never_gives_out_a_docid_again(codet5, tmp_path):
     codedsi_jax.register_docids("place", lambda documents, config: [[n] for n in range(len(documents))])
     overrides = {"model": codet5, "docids.kind": "place", "train.steps": 0}
@@ -73,6 +75,7 @@ def test_an_update_never_gives_out_a_docid_again(codet5, tmp_path):
     assert load_dsi(tmp_path).docids[DOCUMENTS[12].id] == ("0", "1")
 
 
+@pytest.mark.slow
 def test_symbols_that_start_from_one_token_keep_their_own_embeddings_in_an_update(codet5, tmp_path):
     codedsi_jax.register_docids("alike", lambda documents, config: [[each.id + "!"] for each in documents])
     overrides = {"model": codet5, "docids.kind": "alike", "train": TRAIN | {"steps": 30}}
@@ -84,6 +87,7 @@ def test_symbols_that_start_from_one_token_keep_their_own_embeddings_in_an_updat
     assert len(set(before.values())) == len(before)
 
 
+@pytest.mark.slow
 def test_an_edited_scheme_is_not_taken_for_a_finished_build(codet5, tmp_path):
     for letter in "ab":
         codedsi_jax.register_docids(
@@ -112,6 +116,7 @@ def test_wrong_docids_are_refused(codet5, tmp_path, docids, cause):
         )
 
 
+@pytest.mark.slow
 def test_a_loss(cli, corpus, queries, baseline, codebert, tmp_path):
     run = tmp_path / "run"
     train = {"steps": 300, "batch_size": 2, "learning_rate": 3e-3, "dtype": "float32", "dropout": 0}
@@ -130,6 +135,7 @@ def test_a_loss(cli, corpus, queries, baseline, codebert, tmp_path):
     cli("compare", baseline, tmp_path / "index", "--queries", queries).ok()
 
 
+@pytest.mark.slow
 def test_a_reranking_stage(cli, corpus, queries, baseline, codebert, tmp_path):
     config = ["--config", EXAMPLES / "encoder_reranker.py", f"--config.reranker.model={codebert}"]
     dense = build_index(DOCUMENTS, tmp_path / "dense", method="dense", overrides={"model": codebert})
@@ -157,6 +163,7 @@ def test_a_reranking_stage(cli, corpus, queries, baseline, codebert, tmp_path):
     assert len(again.json()) == 10  # With the index's own `reranker.model`, which the update kept.
 
 
+@pytest.mark.slow
 def test_a_data_set(cli, codebert, tmp_path):
     rows = "".join(f"{each.docstring},{each.id}(value)\n" for each in DOCUMENTS)
     source = f"questions:{tree(tmp_path, {'a.csv': 'ask,answer' + chr(10) + rows}) / 'a.csv'}"
@@ -175,6 +182,7 @@ def test_a_data_set(cli, codebert, tmp_path):
     cli("index", f"{source}@dev", "--out", out, *config).refused("no split 'dev'", "test, train")
 
 
+@pytest.mark.slow
 def test_a_whole_method(cli, corpus, queries, baseline, tmp_path):
     out = tmp_path / "index"
     config = ["--config", EXAMPLES / "trigram_method.py"]
@@ -195,6 +203,7 @@ def test_a_whole_method(cli, corpus, queries, baseline, tmp_path):
     cli("compare", baseline, out, "--queries", queries, *config).ok()
 
 
+@pytest.mark.slow
 def test_an_entry_point_is_found_and_an_index_imports_nothing(corpus, tmp_path):
     """The module has the method's own name, and lies on the path with and without its entry point."""
     site = tree(tmp_path / "site", {"trigram.py": (EXAMPLES / "trigram_method.py").read_text()})
@@ -234,6 +243,7 @@ def test_a_config_file_can_import_the_module_beside_it(tmp_path, monkeypatch):
         (lambda: codedsi_jax.register_loss("items", print), "is taken"),
         (lambda: codedsi_jax.register_dataset("cosqa", print), "is taken"),
         (lambda: codedsi_jax.register_encoder("roberta", object()), "is taken"),
+        (lambda: codedsi_jax.register_encoder("qwen3", object()), "is taken"),
         (lambda: codedsi_jax.register_loss("mine", print), "a registered docid scheme"),
         (lambda: codedsi_jax.register_loss("My Loss", print), "small letters"),
         (lambda: codedsi_jax.register_method("other", object()), "reads, build, update and load"),

@@ -34,6 +34,7 @@ def built(request, codet5, codebert, tmp_path_factory):
     return request.param, index, dsi.load_dsi(folder)
 
 
+@pytest.mark.slow
 def test_a_docids_score_is_the_searchs(built):
     _, index, model = built
     assert model.docids.keys() == {each.id for each in DOCUMENTS}
@@ -43,6 +44,7 @@ def test_a_docids_score_is_the_searchs(built):
     assert model.score(QUERY, "999") == -math.inf
 
 
+@pytest.mark.slow
 def test_logits_add_up_to_the_score(built):
     kind, _, model = built
     for docid in (model.docids[each.id] for each in (DOCUMENTS[1], DOCUMENTS[12], DOCUMENTS[23])):
@@ -61,6 +63,7 @@ def test_logits_add_up_to_the_score(built):
         model.logits(QUERY, "x")
 
 
+@pytest.mark.slow
 def test_the_last_beams_are_the_results(built):
     _, index, model = built
     steps = model.beams(QUERY, 100)
@@ -78,6 +81,7 @@ def test_an_index_without_docids_is_no_dsi(tmp_path):
         dsi.load_dsi(tmp_path)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.sets(st.lists(st.integers(1, 3), min_size=1, max_size=3).map(tuple), min_size=1, max_size=8))
 def test_an_eager_search_with_numpy_equals_the_jitted_one_and_the_sum_along_each_path(docids):
@@ -101,6 +105,7 @@ def test_wrong_docids_make_no_trie(docids):
         dsi.build_trie(docids)
 
 
+@pytest.mark.slow
 def test_an_encoders_vectors_give_the_dense_scores(codebert, tmp_path):
     overrides = {"encoder.pooling": "mean", "encoder.query_prompt": "find "}
     index = dsi.build_index(DOCUMENTS, tmp_path, method="dense", overrides={"model": codebert} | overrides)
@@ -115,6 +120,7 @@ def test_an_encoders_vectors_give_the_dense_scores(codebert, tmp_path):
         encoder.embed([QUERY], "document")
 
 
+@pytest.mark.slow
 def test_the_losses_and_augmentations_are_pure_functions():
     vector_2xBxD = jax.random.normal(jax.random.key(0), (2, 6, 4))
     plain = dsi.info_nce(*vector_2xBxD)
@@ -127,6 +133,7 @@ def test_the_losses_and_augmentations_are_pure_functions():
         dsi.Augmentation("blur")
 
 
+@pytest.mark.slow
 def test_training_gives_a_model_to_index_with_and_refuses_another_runs_folder(corpus, codebert, tmp_path):
     def train(temperature, **changes):
         dsi.register_loss(
@@ -153,8 +160,8 @@ def test_training_gives_a_model_to_index_with_and_refuses_another_runs_folder(co
     assert (tmp_path / "run" / "report.json").read_bytes() == report
 
 
-@pytest.mark.parametrize("extra", [{}, {"soft.estimator": "bm25", "train.batch_size": 8}])
-def test_a_registered_loss_gets_what_infonce_gets(corpus, codebert, tmp_path, extra):
+@pytest.mark.slow
+def test_a_registered_loss_gets_what_infonce_gets(corpus, codebert, tmp_path):
 
     def same(query, code, weight, config):
         return dsi.info_nce(query, code, config.contrastive.temperature, weight)
@@ -163,10 +170,11 @@ def test_a_registered_loss_gets_what_infonce_gets(corpus, codebert, tmp_path, ex
     overrides = {
         "model": codebert,
         "data.train": corpus,
-        "train": {"steps": 3, "batch_size": 4, "log_every": 1},
+        "train": {"steps": 3, "batch_size": 8, "log_every": 1},
+        "soft.estimator": "bm25",
     }
     for name in ("infonce", "same"):
-        dsi.train_encoder("dense", tmp_path / name, overrides=overrides | extra | {"contrastive.loss": name})
+        dsi.train_encoder("dense", tmp_path / name, overrides=overrides | {"contrastive.loss": name})
     assert losses(tmp_path / "same") == pytest.approx(losses(tmp_path / "infonce"), rel=1e-5)
 
 

@@ -37,6 +37,7 @@ def test_worked_values(coefficients, expected):
     assert np.asarray(combine(H, PARTNER, coefficients)) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_no_strength_or_no_copies_change_nothing():
     vectors = np.random.default_rng(0).normal(size=(2, 4, 3)).astype(np.float32)
     for seed in range(12):
@@ -79,6 +80,7 @@ def test_noise_is_unbiased_and_independent(method, deviation):
     assert len({row.tobytes() for row in copies.reshape(-1, 500)}) == 80
 
 
+@pytest.mark.slow
 def test_the_mix_draws_one_of_four_methods_from_its_key():
     vectors = np.arange(1.0, 9).reshape(2, 4, 1) * np.ones(200)
 
@@ -92,6 +94,7 @@ def test_the_mix_draws_one_of_four_methods_from_its_key():
     assert np.array_equal(views("mix", vectors, 3), views("mix", vectors, 3))
 
 
+@pytest.mark.slow
 def test_gradients_reach_the_partner():
     gradient = jax.grad(
         lambda x: augment(jax.random.key(0), x, Augmentation("interpolation", 1))[0, 1, 0].sum()
@@ -99,11 +102,12 @@ def test_gradients_reach_the_partner():
     assert np.count_nonzero(gradient(np.ones((2, 4, 1)))) == 2
 
 
+@pytest.mark.slow
 def test_a_config_can_choose_linear_which_goes_either_way():
     def loss(overrides):
         objective = Objective(settings_of(LossSettings, "dense", overrides))
         vectors = jax.random.normal(jax.random.key(0), (2, 4, 3))
-        return float(objective(vectors, np.arange(8).reshape(4, 2), None, jax.random.key(1)))
+        return float(jax.jit(objective)(vectors, np.arange(8).reshape(4, 2), None, jax.random.key(1)))
 
     linear = {"augment.method": "linear"}
     assert loss(linear) != loss(linear | {"augment.linear_range": 0})

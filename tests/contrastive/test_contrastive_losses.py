@@ -26,6 +26,7 @@ def close(value, tolerance=1e-5):
     return pytest.approx(np.asarray(value), abs=tolerance)
 
 
+@pytest.mark.slow
 def test_info_nce():
     assert info_nce(Q, C) == close(1.042529)
     assert info_nce(normalize(Q), normalize(C), 0.05) == close(0.015276)
@@ -49,6 +50,7 @@ def test_large_scores_and_rows_with_no_negative_stay_finite(weight):
     assert all(np.isfinite(each).all() for each in (loss, *gradients))
 
 
+@pytest.mark.slow
 def test_augmented_loss():
     def views(x):
         return np.stack([x, 0.9 * x + 0.1 * np.roll(x, -1, 0), 1.1 * x - 0.1 * np.roll(x, -2, 0)])

@@ -46,6 +46,7 @@ def loss_and_gradients(model, queries=QUERIES, code=CODE, devices=1, loss_only=F
     return float(loss), np.concatenate([np.ravel(each) for each in jax.tree.leaves(gradients)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["codebert", "codet5"])
 def test_a_packed_batch_has_the_loss_of_its_embeddings(request, model):
     folder = request.getfixturevalue(model)
@@ -55,6 +56,7 @@ def test_a_packed_batch_has_the_loss_of_its_embeddings(request, model):
     assert loss == pytest.approx(float(expected), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_devices_and_chunks_change_neither_loss_nor_gradients(codebert):
     methods = {"augment.method": "mix", "soft.estimator": "bm25", "train.dropout": 0.1}
     loss, gradients = loss_and_gradients(codebert, **methods)
@@ -66,11 +68,13 @@ def test_devices_and_chunks_change_neither_loss_nor_gradients(codebert):
         assert abs(loss_and_gradients(codebert, loss_only=True, **rest)[0] - loss) > 1e-3
 
 
+@pytest.mark.slow
 def test_duplicates_are_no_negatives(codebert):
     assert loss_and_gradients(codebert, ["same"] * 16, CODE[:16], loss_only=True)[0] == 0
     assert loss_and_gradients(codebert, QUERIES[:16], ["same"] * 16, loss_only=True)[0] == 0
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_is_kept_across_a_restart(codebert, tmp_path):
     config = settings_of(
         DualEncoderSettings, "dense", SETTINGS | {"train.validations": 3, "train.checkpoint_every": 1}
@@ -104,6 +108,7 @@ def codedsi_train(cli, corpus, codebert, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_trained_encoder_indexes_and_knows_its_queries(codedsi_train, tmp_path):
     settings = {
         "train.steps": 150,
@@ -121,6 +126,7 @@ def test_a_trained_encoder_indexes_and_knows_its_queries(codedsi_train, tmp_path
     assert "its run differs in seed" in codedsi_train(**settings, seed=1).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("estimator", "objective"), [("simcse", "simcse"), ("trained", "pairs")])
 def test_a_missing_estimator_is_trained_first(codedsi_train, tmp_path, estimator, objective):
     assert codedsi_train(f"small_soft_{estimator}", **{"augment.method": "gaussian"}).json()["steps"] == 6
@@ -242,6 +248,7 @@ def test_training_keeps_the_models_own_similarity(cli, corpus, codebert, tmp_pat
     assert load_embedder(report["model"]).conventions.normalize == (expected[0] == "cosine")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("start", "best_step"), [(0.9, 0), (0.1, 2)])
 def test_the_start_is_a_candidate_for_best(codedsi_train, codebert, tmp_path, monkeypatch, start, best_step):
     def is_start(embedder):

@@ -9,6 +9,7 @@ from helpers import (
     DOCUMENTS,
     flags,
     ids,
+    jitted_loss,
     losses,
     pair_task,
     settings_of,
@@ -73,6 +74,7 @@ def test_every_query_of_a_training_split_is_trained_on(beir, codet5):
         assert all(CODE[text[6:-2]] == code for text, code in zip(pairs.queries, pairs.code, strict=True))
 
 
+@pytest.mark.slow
 def test_queries_of_a_row_or_a_file_are_indexed_and_outlive_the_file(codebert, tmp_path, caplog):
     documents = [dataclasses.replace(UNDOCUMENTED[0], queries=("calibrate a telescope",)), *UNDOCUMENTED[1:]]
     corpus = write_corpus(tmp_path / "corpus.jsonl", documents)
@@ -137,6 +139,7 @@ def test_negatives_of_a_run(tmp_path, caplog):
         pairs_of({"data.train": corpus, "negatives.source": run})
 
 
+@pytest.mark.slow
 def test_the_loss_with_hard_negatives_against_a_loop(codebert):
     embedder = load_embedder(str(codebert), similarity="dot")
     queries = [each.docstring for each in DOCUMENTS[:4]]
@@ -157,20 +160,22 @@ def test_the_loss_with_hard_negatives_against_a_loop(codebert):
         others = [each for each in code + negatives[0] + negatives[1] if each != answer]
         scores = embedder.embed([answer, *others], "code") @ embedder.embed([query], "query")[0]
         expected.append(logsumexp(scores) - scores[0])
-    loss = task.loss(embedder.encoder, task.batch(0), jax.random.key(0))
-    assert float(loss) == pytest.approx(np.mean(expected), abs=1e-3)
+    loss = jitted_loss(task, embedder.encoder)
+    assert loss == pytest.approx(np.mean(expected), abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"augment.method": "mix"}, {"soft.estimator": "simcse"}])
 def test_hard_negatives_join_the_other_methods(settings):
     objective = Objective(settings_of(LossSettings, "dense", settings | {"train.batch_size": 8}))
     vectors = jax.random.normal(jax.random.key(0), (3, 8, 4))
     identities = np.arange(24).reshape(3, 8).T
     rest = np.eye(8, dtype=np.float32), jax.random.key(1)
-    gradient = jax.grad(objective)(vectors, identities, *rest)
+    gradient = jax.jit(jax.grad(objective))(vectors, identities, *rest)
     assert np.abs(gradient[2]).min() > 0
 
 
+@pytest.mark.slow
 def test_hard_negatives_across_devices(cli, corpus, codebert, tmp_path):
     build_index(DOCUMENTS, tmp_path / "bm25", method="bm25")
     train = {"steps": 2, "batch_size": 8, "dtype": "float32", "log_every": 1, "validations": 1}

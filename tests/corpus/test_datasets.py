@@ -31,6 +31,7 @@ def function(name, **fields):
     return row | fields
 
 
+@pytest.mark.slow
 def test_bm25_on_cosqa(tmp_path):
     source = f"cosqa:{shared_data('cosqa')}"
     result = evaluate(build_index(source, tmp_path, method="bm25"), read_queries(source))
@@ -177,6 +178,7 @@ def test_the_hubs_codesearchnet_with_two_functions_on_one_line(tmp_path, kind):
     assert queries_of(source, None, CorpusSettings(tokens=True))[0].text == "Does a ."
 
 
+@pytest.mark.slow
 def test_a_hub_set_in_mtebs_layout_with_its_flaws(cli, tmp_path):
     texts = {"q1": "sort", "d1": "sort it", "d2": "", "d3": "other"}
     subsets = {

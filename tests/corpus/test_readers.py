@@ -36,6 +36,7 @@ def test_gzip(corpus, tmp_path):
         read_corpus(packed)
 
 
+@pytest.mark.slow
 @given(st.text(min_size=1).filter(str.strip))
 def test_any_code_survives_a_file(tmp_path_factory, code):
     path = tmp_path_factory.getbasetemp() / "any.jsonl"
@@ -159,6 +160,7 @@ def test_unknown_fields_are_named_once(tmp_path, caplog, read, needed):
     assert caplog.messages == [f"unknown fields are ignored: 'negatives', 'weight' (first: {path}:2)"]
 
 
+@pytest.mark.slow
 def test_codesearchnets_fields_are_known(caplog):
     assert read_corpus(shared_data("codesearchnet/ruby/test.jsonl"))
     assert "unknown fields" not in caplog.text

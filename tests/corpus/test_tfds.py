@@ -88,6 +88,7 @@ def test_a_bad_line_leaves_no_data_set(cli, corpus, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == [corpus.name]
 
 
+@pytest.mark.slow
 def test_pairs_stay_on_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(lines, "_BYTES_IN_MEMORY", 1)
     documents = (Document(str(n), "x " * 2000, docstring=f"query {n}", language="go") for n in range(3000))

@@ -46,6 +46,7 @@ def plain_beam_search(table, trie, width):
     return [(trie.document[node], score) for score, node in beams]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     st.lists(
@@ -71,6 +72,7 @@ def test_an_illegal_symbol_never_wins():
     assert scores[0, :3].tolist() == [-1, -2, -2]
 
 
+@pytest.mark.slow
 def test_a_wide_beam_equals_teacher_forcing_every_docid():
     docids = [[1], [2, 1], [2, 1, 3], [2, 2], [3, 1, 1, 1, 1, 1], [3, 1, 1, 1, 1, 2], [3, 1, 2], [4, 4, 4]]
     trie, model = trie_of(docids), DocidT5(CONFIG, 5, rngs=nnx.Rngs(0))

@@ -68,6 +68,7 @@ def test_equal_docids_are_refused():
         trie_of_rows(np.array([[1, END], [2, END], [1, END]]))
 
 
+@pytest.mark.slow
 def test_a_million_docids_take_under_50_bytes_each(tmp_path):
     numbers = np.random.default_rng(0).choice(10**8, 10**6, replace=False)
     trie_of_rows(1 + numbers[:, None] // 10 ** np.arange(8) % 10).save(tmp_path / "trie")

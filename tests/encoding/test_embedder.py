@@ -36,6 +36,7 @@ def check_export(embedder, folder):
     assert_close(load_embedder(str(folder)).embed(INPUTS, "query"), embedder.embed(INPUTS, "query"), 1e-6)
 
 
+@pytest.mark.slow
 def test_minilm(tmp_path):
     folder = hub_model("sentence-transformers/all-MiniLM-L6-v2")
     embedder = load_embedder(str(folder))
@@ -79,6 +80,7 @@ def test_sentence_transformers_folders(request, tmp_path, backbone, pooling, inc
     check_export(embedder, tmp_path / "exported")
 
 
+@pytest.mark.slow
 def test_codebert_uses_its_pooler(codebert, tmp_path):
     embedder = load_embedder(str(codebert), similarity="dot")
     check_export(embedder, tmp_path)
@@ -90,6 +92,7 @@ def test_codebert_uses_its_pooler(codebert, tmp_path):
         assert_close(embedder.embed(TEXTS[:3], "code"), expected)
 
 
+@pytest.mark.slow
 def test_a_bert_with_no_pooler_gets_a_new_one_only_to_train(codebert, tmp_path):
     folder = shutil.copytree(codebert, tmp_path / "graphcodebert-base")
     weights = torch.load(folder / "pytorch_model.bin")
@@ -105,6 +108,7 @@ def test_a_bert_with_no_pooler_gets_a_new_one_only_to_train(codebert, tmp_path):
     check_export(embedder_to_train(settings), tmp_path / "exported")
 
 
+@pytest.mark.slow
 def test_static_embeddings(codebert, tmp_path):
     tokenizer = transformers.AutoTokenizer.from_pretrained(codebert).backend_tokenizer
     table = np.random.default_rng(0).standard_normal((384, 8), np.float32)
@@ -120,6 +124,7 @@ def test_static_embeddings(codebert, tmp_path):
     assert ids(index.search(DOCUMENTS[3].code, 1)) == [DOCUMENTS[3].id]
 
 
+@pytest.mark.slow
 def test_unixcoder_gets_its_prefix(tmp_path):
     model = write_codebert(tmp_path / "any", TEXTS, extra_tokens=["<encoder-only>"], **TINY_BERT)
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "any")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from codedsi_jax.encoding.top_k import Vectors, sharded_top_k, vector_mesh
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @example(37, 20, 9, True, 8)  # Four devices share the documents, and two groups the queries.
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 12), st.booleans(), st.sampled_from([1, 8]))

@@ -141,6 +141,7 @@ def test_seen_queries_languages_and_leaks_are_reported_apart(tmp_path, caplog, m
     assert "1 queries stand word for word in their own document" in caplog.text
 
 
+@pytest.mark.slow
 def test_intervals_and_tests_match_scipy():
     rng = np.random.default_rng(0)
     first, second = 1 / rng.integers(1, 5, (2, 200))
@@ -190,6 +191,7 @@ def test_runs_with_three_or_five_columns(tmp_path, run):
     }
 
 
+@pytest.mark.slow
 def test_compare_keeps_users_text_as_text(cli, tmp_path, monkeypatch):
     name, documents = (
         "=a_b|<i>&%",
@@ -283,6 +285,7 @@ def test_no_system_is_called_better_by_chance(gain_Q):
     assert "better" not in verdict and "The interval" not in verdict
 
 
+@pytest.mark.slow
 def test_a_verdict_says_why_its_interval_and_its_test_disagree():
     (few,) = verdicts([0.5] * 4 + [0] * 4)
     assert few.startswith("No significant difference") and "here they differ on 4." in few
@@ -298,6 +301,7 @@ LONG = "please " * 40 + "parse the json"
 ONE_LONG = [dataclasses.replace(DOCUMENTS[0], docstring=LONG), *DOCUMENTS[1:4]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["dense", "hybrid", "codedsi"])
 def test_each_method_counts_its_truncated_queries(codebert, codet5, tmp_path, method):
     overrides = {"model": codebert, "encoder.query_length": 32}
@@ -308,6 +312,7 @@ def test_each_method_counts_its_truncated_queries(codebert, codet5, tmp_path, me
     assert evaluate(index, read_queries(queries))["truncated_queries"] == 1
 
 
+@pytest.mark.slow
 def test_every_report_counts_truncated_queries(cli, codebert, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     build_index(DOCUMENTS[:4], "model", overrides={"model": codebert, "encoder.query_length": 32})

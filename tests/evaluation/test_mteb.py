@@ -4,6 +4,7 @@ from helpers import DOCUMENTS
 from codedsi_jax import Query, build_index, evaluate, mteb_model
 
 
+@pytest.mark.slow
 def test_mteb_measures_a_local_task_as_we_do(cli, tmp_path, monkeypatch):
     import datasets
     import mteb

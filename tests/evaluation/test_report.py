@@ -47,6 +47,7 @@ def report(cli, tmp_path, monkeypatch):
     return cli("compare", "plain", "leaky", "--queries", "q.jsonl", "--html", "report.html").ok()
 
 
+@pytest.mark.slow
 def test_the_verdict_names_the_winner_and_its_leak(report):
     verdict = report.err.splitlines()[-1]
     assert re.match(
@@ -58,6 +59,7 @@ def test_the_verdict_names_the_winner_and_its_leak(report):
     assert "| ≤ 0.0001 |" in report.out
 
 
+@pytest.mark.slow
 @needs_chromium
 def test_the_page(report, tmp_path):
     with chromium() as browser:

@@ -28,6 +28,7 @@ def generate(requests=REQUESTS, sampling=SAMPLING, **settings):
     return open_generator(config)(requests, sampling, "test")
 
 
+@pytest.mark.slow
 def test_a_repeated_run_generates_nothing_and_any_change_does(llama, tmp_path, monkeypatch):
     first = generate(model=llama)
     assert len({each.text for each in first}) == 4

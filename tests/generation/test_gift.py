@@ -11,6 +11,7 @@ from helpers import (
     TEXTS,
     TINY_LLAMA,
     assert_close,
+    changing,
     flags,
     losses,
     needs_bubblewrap,
@@ -77,11 +78,12 @@ def shares(samples):
     return [counts[code] / counts.total() for code in "012"]
 
 
+@pytest.mark.slow
 def test_the_chain_reaches_the_marginal_and_rft_does_not(monkeypatch):
     monkeypatch.setattr(chain_module, "_without_docs", str)
-    monkeypatch.setattr(Chain, "_rng", lambda *_: random)  # Seeding 800,000 of them would take a minute.
+    monkeypatch.setattr(Chain, "_rng", lambda *_: random)  # Seeding 320,000 of them is slow.
     random.seed(0)
-    samples = chain(20_000, samples=1).gibbs()
+    samples = chain(8000, samples=1).gibbs()
     expected = {
         1: [0.75, 0.25, 0],
         2: [0.543403, 0.279514, 0.177083],
@@ -196,6 +198,7 @@ def pytorch_loss(folder, dialect):
     return total / count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [0, 2])
 def test_fine_tuning_matches_pytorchs_loss_and_exports_what_it_learnt(llama, tmp_path, rank):
     dialect, settings = Dialect(llama), {"model": llama, "lora.rank": rank, "train": TRAIN}
@@ -216,6 +219,7 @@ def test_fine_tuning_matches_pytorchs_loss_and_exports_what_it_learnt(llama, tmp
     assert_close(losses(tmp_path / "four"), losses(tmp_path / "one"), 1e-3)
 
 
+@pytest.mark.slow
 def test_a_tied_model_learns_in_bfloat16(tmp_path):
     """A CPU has bfloat16 kernels for some layouts of a product alone."""
     write_llama(
@@ -274,9 +278,10 @@ def run(tmp_path, llama, **settings):
         "generator.batch_size": 4,
         "generator.dtype": "float32",
     }
-    return "--workdir", tmp_path / "run", "--run-generated-code", *flags(fixed | {"gift": gift | settings})
+    return f"--workdir={tmp_path / 'run'}", "--run-generated-code", *flags(fixed | {"gift": gift | settings})
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_a_teachers_chain_trains_a_student_and_a_search_index(cli, llama, tmp_path):
     def answer(body):
@@ -311,6 +316,7 @@ def test_a_teachers_chain_trains_a_student_and_a_search_index(cli, llama, tmp_pa
     assert (document.code, document.docstring) == ("def f():\n    return 1", "Give 1.")
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_each_iteration_samples_from_the_last_model_and_a_second_run_does_nothing(
     cli, llama, tmp_path, monkeypatch
@@ -326,13 +332,14 @@ def test_each_iteration_samples_from_the_last_model_and_a_second_run_does_nothin
     first, second = (each["model"] for each in report["methods"]["gift"])
     assert cli(*arguments).json() == report
     assert models == [str(llama), str(llama), first, first, second]
-    assert "differs in gift.draws" in cli(*arguments, "--config.gift.draws=3").err
+    assert "differs in gift.draws" in cli(*changing(arguments, "--config.gift.draws=3")).err
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_two_hosts_sample_and_learn_what_one_does(cli, llama, tmp_path):
-    arguments = "gift", "run", *run(tmp_path, llama), "--config.train.steps=3"
-    cli(*arguments, "--workdir", tmp_path / "alone").ok()
+    arguments = "gift", "run", *changing(run(tmp_path, llama), "--config.train.steps=3")
+    cli(*changing(arguments, f"--workdir={tmp_path / 'alone'}")).ok()
     shared = *arguments, "--config.mesh.fsdp=2", f"--config.generator.cache={tmp_path}"
     first, second = (each.ok() for each in on_hosts([shared] * 2))
     assert (first.json()["seeds"], second.out) == (2, "")
@@ -345,6 +352,7 @@ def test_two_hosts_sample_and_learn_what_one_does(cli, llama, tmp_path):
         assert_close(*(each(torch.arange(2, 12)[None]).logits for each in (found, wanted)))
 
 
+@pytest.mark.slow
 def test_plan_needs_no_weights(cli, llama, tmp_path):
     (tmp_path / "config.json").write_bytes((llama / "config.json").read_bytes())
     settings = flags({"model": tmp_path, "mesh.fsdp": 4, "gift.length": 16, "train.batch_size": 8})

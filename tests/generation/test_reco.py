@@ -53,6 +53,7 @@ REWRITTEN = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "train", "whole", "split"),
     [("mbpp", 373, 12.68, 52.12), ("mbjp", 374, 11.13, 46.44), ("conala", 2378, 52.53, 61.94)],
@@ -250,6 +251,7 @@ def test_a_dense_index_scores_the_combined_vectors_and_updates_them(codebert, tm
         assert hit.score == pytest.approx(query_D @ (own_D + np.mean(others, 0)) / 4, abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["hybrid", "tree"])
 def test_exemplars_and_rewrites_steer_the_other_methods(codebert, tmp_path, method):
     documents = [*DOCUMENTS[:7], dataclasses.replace(DOCUMENTS[7], rewrites=("weekday(x)",))]
@@ -259,6 +261,7 @@ def test_exemplars_and_rewrites_steer_the_other_methods(codebert, tmp_path, meth
     assert list(map(ids, found)) == [[DOCUMENTS[7].id], ["parse_graph"]]
 
 
+@pytest.mark.slow
 def test_a_t5_trains_on_summaries_and_rewrites_and_mixes_exemplars_in(codet5, tmp_path):
     corpus = Corpus.of(REWRITTEN)
     config = load_config("codedsi", {"model": codet5, "train.steps": 0})
@@ -284,6 +287,7 @@ def test_a_t5_trains_on_summaries_and_rewrites_and_mixes_exemplars_in(codet5, tm
     assert list(mixed.values()) == sorted(mixed.values(), reverse=True)
 
 
+@pytest.mark.slow
 def test_fine_tuning_is_infonce_on_the_combined_vectors(codebert):
     settings = {
         "contrastive": {"similarity": "cosine", "temperature": 0.05},

@@ -102,6 +102,7 @@ def test_it_sees_no_file_server_or_variable_of_ours(tmp_path, monkeypatch):
     assert sandbox().run(["import os\nos.environ['OUR_SECRET']"], 30).verdict == "failed"
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_limits_are_capped_at_the_hard_ones(tmp_path):
     arguments = [*check(tmp_path, [RIGHT, WRONG]), "--run-generated-code", "--config.sandbox.output_mib=64"]
@@ -112,6 +113,7 @@ def test_limits_are_capped_at_the_hard_ones(tmp_path):
     assert json.loads(done.stdout)["pass@1"] == 0.5
 
 
+@pytest.mark.slow
 def test_a_sample_ends_with_its_checker(tmp_path):
     name = uuid.uuid4().hex[:15]
     endless = f"import ctypes, time\ntime.sleep(0.2)\nctypes.CDLL(None).prctl(15, b'{name}')\ntime.sleep(600)"
@@ -122,6 +124,7 @@ def test_a_sample_ends_with_its_checker(tmp_path):
     wait_for(lambda: not named(name))
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_a_fault_of_the_sandbox_is_no_verdict(tmp_path, monkeypatch):
     real = shutil.which("bwrap")
@@ -166,6 +169,7 @@ def test_apps_programs_are_judged_by_their_output(tmp_path):
     assert verdicts([(problem, each) for each in solutions], sandbox()) == ["passed"] * 2 + ["failed"] * 3
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 @pytest.mark.parametrize(
     ("name", "count"), [("humaneval/HumanEval.jsonl.gz", 164), ("mbpp/sanitized-mbpp.json", 427), ("apps", 5)]
@@ -178,6 +182,7 @@ def test_reference_solutions_pass_under_any_description(name, count):
     assert verdicts(attempts, isolated) == ["passed"] * count
 
 
+@pytest.mark.slow
 def test_mbpp_seeds_and_tests_are_apart():
     path = shared_data("mbpp/sanitized-mbpp.json")
     assert [len(read_problems(f"{path}@{split}")) for split in ("train", "test")] == [170, 257]

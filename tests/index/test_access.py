@@ -76,6 +76,7 @@ def test_copies_of_a_private_corpus_are_private(cli, tmp_path):
         assert stat.S_IMODE((tmp_path / "run").stat().st_mode) == 0o700
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["benchmark", "prepare"])
 @pytest.mark.parametrize(("mode", "others_may_read"), [(0o644, True), (0o600, False)])
 def test_other_copies_are_as_private_as_their_corpus(cli, tmp_path, command, mode, others_may_read):

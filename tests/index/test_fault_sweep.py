@@ -12,6 +12,7 @@ from codedsi_jax import storage
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "most"), [("index", 2), ("update", 8), ("train", 1), ("index-trained", 1)])
 def test_a_failure_an_interrupt_or_a_kill_leaves_the_old_or_the_new(codebert, tmp_path, name, most):
     job = check_faults.JOBS[name](tmp_path / "job", codebert)
@@ -20,6 +21,7 @@ def test_a_failure_an_interrupt_or_a_kill_leaves_the_old_or_the_new(codebert, tm
     assert found == []
 
 
+@pytest.mark.slow
 def test_the_sweep_finds_a_write_that_is_not_atomic(corpus, tmp_path, monkeypatch):
     def in_halves(path, data):
         for part in (data[:9], data):
@@ -34,6 +36,7 @@ def test_the_sweep_finds_a_write_that_is_not_atomic(corpus, tmp_path, monkeypatc
     assert "neither the old state nor the new" in str(faults.sweep(job, tmp_path / "states")[1])
 
 
+@pytest.mark.slow
 def test_the_sweep_finds_a_second_command_that_removes_checkpoints(corpus, tmp_path, monkeypatch):
     out = tmp_path / "index"
     mark = out / ".codedsi-work/job-0/checkpoints/1/commit_success.txt"

@@ -30,6 +30,7 @@ def test_index_needs_no_arguments_and_hides_from_git(cli, root):
     assert cli("search", "one", "--json").json()[0]["path"] == "one.py"
 
 
+@pytest.mark.slow
 def test_words_answer_while_a_first_build_encodes(cli, root, codebert, monkeypatch):
     build = method.build
     searchers = []

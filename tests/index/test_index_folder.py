@@ -47,6 +47,7 @@ def test_a_build_that_fails_while_publishing_leaves_the_old_index(out, monkeypat
     assert len(open_index(out)) == len(DOCUMENTS)
 
 
+@pytest.mark.slow
 def test_readers_see_one_whole_index_during_rebuilds(out):
     with ThreadPoolExecutor(2) as pool:
         builds = [pool.submit(build_index, DOCUMENTS[: 3 + n % 2], out, method="bm25") for n in range(30)]

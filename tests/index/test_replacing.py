@@ -39,6 +39,7 @@ def checkpoints(out):
     return sorted(out.glob(".codedsi-work/job-*/checkpoints/*/commit_success.txt"))
 
 
+@pytest.mark.slow
 def test_a_trained_index_is_replaced_only_by_force(cli, corpus, out, codet5, tmp_path):
     before = read_manifest(out)
     fewer = write_corpus(tmp_path / "fewer.jsonl", DOCUMENTS[1:])
@@ -55,6 +56,7 @@ def test_a_trained_index_is_replaced_only_by_force(cli, corpus, out, codet5, tmp
     assert open_index(out).method == "bm25"
 
 
+@pytest.mark.slow
 def test_a_damaged_manifest_does_not_cost_the_weights(cli, corpus, out):
     (out / "manifest.json").write_text("{")
     cli("index", corpus, "--out", out, "--method=bm25").refused("trained model", "--force")
@@ -72,6 +74,7 @@ def test_any_method_that_reports_training_is_guarded(cli, corpus, tmp_path, repo
     assert cli("index", corpus, "--out", out, "--method=bm25").status == (2 if is_trained else 0)
 
 
+@pytest.mark.slow
 def test_the_same_run_goes_on_with_no_flag(cli, corpus, out, codet5, tmp_path):
     cli(*training(corpus, out, codet5, steps=6)).ok()
     assert open_index(out).report["steps"] == 6
@@ -81,6 +84,7 @@ def test_the_same_run_goes_on_with_no_flag(cli, corpus, out, codet5, tmp_path):
     assert "resuming from step 2" in cli(*other).ok().err
 
 
+@pytest.mark.slow
 def test_no_command_removes_the_checkpoints_of_a_stopped_build(cli, app, codet5, tmp_path):
     out = tmp_path / "index"
     stopped = training(shutil.copytree(app, tmp_path / "as it was"), out, codet5)

@@ -56,6 +56,7 @@ def test_an_update_ranks_as_a_rebuild_and_encodes_only_what_changed(codebert, tm
         assert sorted(encoded) == sorted(each.code for each in [CHANGED, *DOCUMENTS[20:]])
 
 
+@pytest.mark.slow
 def test_a_small_tree_is_updated_to_a_rebuilds_scores_at_the_default_lexical_weight(codebert, tmp_path):
     rebuilt = build_index(AFTER, tmp_path / "rebuilt", overrides={"model": codebert})
     build_index(BEFORE, tmp_path / "index", overrides={"model": codebert})
@@ -68,6 +69,7 @@ def test_a_small_tree_is_updated_to_a_rebuilds_scores_at_the_default_lexical_wei
         assert found == pytest.approx(wanted, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_larger_tree_keeps_its_scale_and_still_ranks_nearly_as_a_rebuild(codebert, tmp_path):
     """With enough probes an update keeps them, so the two terms of a score are weighed a little otherwise."""
     words = ["fast", "safe", "lazy", "raw", "deep", "flat", "bulk", "async"]
@@ -85,6 +87,7 @@ def test_a_larger_tree_keeps_its_scale_and_still_ranks_nearly_as_a_rebuild(codeb
     assert np.mean([len(set(a) & set(b)) for a, b in zip(found, wanted, strict=True)]) > 9.5
 
 
+@pytest.mark.slow
 def test_a_tree_keeps_its_other_docids(codebert, tmp_path):
     build_index(BEFORE, tmp_path, overrides={"model": codebert, "dsi.lexical_weight": 10})
     before = docids(tmp_path)
@@ -95,7 +98,7 @@ def test_a_tree_keeps_its_other_docids(codebert, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def paper_indexes(codet5, tmp_path_factory):
+def codedsi_indexes(codet5, tmp_path_factory):
     """Of the documents `BEFORE`, by whether an update replays them."""
     folders = {replay: tmp_path_factory.mktemp("codedsi") for replay in (True, False)}
     for replay, folder in folders.items():
@@ -104,8 +107,9 @@ def paper_indexes(codet5, tmp_path_factory):
     return folders
 
 
-def test_a_paper_index_learns_the_new_and_remembers_the_old(paper_indexes, tmp_path):
-    shutil.copytree(paper_indexes[True], tmp_path, dirs_exist_ok=True)
+@pytest.mark.slow
+def test_a_codedsi_index_learns_the_new_and_remembers_the_old(codedsi_indexes, tmp_path):
+    shutil.copytree(codedsi_indexes[True], tmp_path, dirs_exist_ok=True)
     before = docids(tmp_path)
     index = update_index(DOCUMENTS[2:], tmp_path)
     after = docids(tmp_path)
@@ -128,11 +132,12 @@ def test_which_examples_an_update_trains_on():
     assert chosen([4], replays=False) == []  # The new document has no example of this task.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_queries", [True, False])
-def test_an_update_without_replay_forgets_what_one_with_it_remembers(paper_indexes, tmp_path, has_queries):
+def test_an_update_without_replay_forgets_what_one_with_it_remembers(codedsi_indexes, tmp_path, has_queries):
     added = [each if has_queries else dataclasses.replace(each, docstring=None) for each in DOCUMENTS[20:]]
     remembered = {}
-    for replay, folder in paper_indexes.items():
+    for replay, folder in codedsi_indexes.items():
         out = shutil.copytree(folder, tmp_path / str(replay))
         index = update_index([*BEFORE, *added], out)
         rankings = index.search_many([each.docstring for each in BEFORE], 1)
@@ -143,6 +148,7 @@ def test_an_update_without_replay_forgets_what_one_with_it_remembers(paper_index
     assert remembered[False] < len(BEFORE) / 2
 
 
+@pytest.mark.slow
 def test_clustered_docids_grow_beside_their_neighbours(codet5, codebert, tmp_path):
     clustered = {"kind": "clustered", "encoder": codebert, "group_size": 8, "branches": 3}
     overrides = {"model": codet5, "docids": clustered, "train.steps": 0}
@@ -154,6 +160,7 @@ def test_clustered_docids_grow_beside_their_neighbours(codet5, codebert, tmp_pat
     assert after == before
 
 
+@pytest.mark.slow
 def test_lines_that_moved_need_no_model(codebert, tmp_path, encoded):
     build_index(BEFORE, tmp_path, overrides={"model": codebert})
     encoded.clear()
@@ -181,6 +188,7 @@ def test_a_folder_that_is_no_index(cli, corpus, tmp_path):
     assert not (tmp_path / "absent").exists()
 
 
+@pytest.mark.slow
 def test_updates_take_turns_and_readers_see_a_whole_index(tmp_path):
     build_index(BEFORE, tmp_path, method="bm25")
     states = [[*BEFORE, Document(f"new{number}", "def fresh(): pass")] for number in range(20)]
@@ -192,6 +200,7 @@ def test_updates_take_turns_and_readers_see_a_whole_index(tmp_path):
     assert {len(update.result()) for update in updates} == {len(BEFORE) + 1}
 
 
+@pytest.mark.slow
 def test_a_killed_update_leaves_the_old_index(cli, corpus, codebert, tmp_path):
     out = tmp_path / "index"
     before = build_index(BEFORE, out, overrides={"model": codebert}).search("merge the socket")

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, changing
 
 from codedsi_jax.errors import InputError
 
@@ -76,7 +76,7 @@ def test_a_sound_run_passes_in_silence(check, capsys, arguments):
         (["gift", "run", *GIFT, "--config.generator.batch_size=24"], "generator.batch_size is 24"),
         (["gift", "run", "--workdir=gs://b/run"], "--run-generated-code"),
         ([*REWRITE, "--config.generator.server=http://localhost:1"], "on one host"),
-        ([*INDEX, "--out=s3://b/index"], "not a place in a bucket"),
+        (changing(INDEX, "--out=s3://b/index"), "not a place in a bucket"),
         (["broken.py"], "broken.py: invalid syntax"),
     ],
 )
@@ -92,21 +92,21 @@ def test_workers_have_the_checkout_in_another_place(check):
 
 def test_one_host_also_needs_a_bucket(check):
     with pytest.raises(InputError, match="lost with the slice"):
-        check.check([*TRAIN, "--workdir=runs/one"], check.Slice(1, 1, is_new=True))
+        check.check(changing(TRAIN, "--workdir=runs/one"), check.Slice(1, 1, is_new=True))
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([*TRAIN, "--workdir=/mnt/shared/run"], "unless it is a mount"),
-        ([*TRAIN, "--workdir=runs/one"], "not shared by the hosts"),
-        ([*TRAIN, "--workdir=/tmp/one"], "not shared by the hosts"),
+        (changing(TRAIN, "--workdir=/mnt/shared/run"), "unless it is a mount"),
+        (changing(TRAIN, "--workdir=runs/one"), "not shared by the hosts"),
+        (changing(TRAIN, "--workdir=/tmp/one"), "not shared by the hosts"),
         ([*TRAIN, "--config=/mnt/shared/config.py"], "cannot be checked"),
         ([*TRAIN, "--config=ignored/mine.py"], "not among the files"),
         ([*TRAIN, "--config=../outside.py"], "not among the files"),
         ([*TRAIN, "--config=link.py"], "not among the files"),
         (["ignored/mine.py"], "not among the files"),
-        ([*TRAIN, "--config.data.train="], "is not set"),
+        (changing(TRAIN, "--config.data.train="), "is not set"),
         ([*TRAIN, "--config.data.valid=ignored/pairs.jsonl"], "not among the files"),
         ([*TRAIN, "--config.model=./ignored"], "not among the files"),
     ],
@@ -121,9 +121,11 @@ def test_what_a_user_may_have_put_on_workers_is_refused_only_for_a_new_slice(
 
 
 def test_a_cluster_sees_this_machines_files(check):
-    run = [*TRAIN, "--config=../outside.py", "--workdir=runs/one", "--config.data.valid=ignored/pairs.jsonl"]
-    assert check.check(run, check.Cluster(16)).method == "dense"
+    run = changing(
+        TRAIN, "--config=../outside.py", "--workdir=runs/one", "--config.data.valid=ignored/pairs.jsonl"
+    )
+    assert check.check(run, check.Cluster(16))["method"] == "dense"
     with pytest.raises(InputError, match="no such file"):
         check.check([*run, "--config.data.test=absent.jsonl"], check.Cluster(16))
     with pytest.raises(InputError, match="cannot be written"):
-        check.check([*run, "--workdir=mine.py/run"], check.Cluster(16))
+        check.check(changing(run, "--workdir=mine.py/run"), check.Cluster(16))

@@ -59,6 +59,7 @@ def tpu(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_shellcheck_passes():
     files = [path for path in (ROOT / "tpu").iterdir() if path.is_file() and path.suffix != ".py"]
     files += [ROOT / "scripts" / name for name in ("setup", "test", "demo")]
@@ -136,6 +137,7 @@ def test_a_wrong_run_is_refused_before_any_call(tpu, name):
     assert done.stderr == f"{name}: unknown config key 'train.step'; did you mean train.steps?\n"
 
 
+@pytest.mark.slow
 def test_the_check_counts_chips_and_not_cores(tpu):
     run = [*TRAIN, "--config.mesh.fsdp=16", "--config.data.train=gs://b/pairs.jsonl"]
     done, calls = tpu("create", *run, CHECK="", TYPE="v5p-16")

@@ -204,14 +204,24 @@ def test_a_script_gets_its_config_seed_and_folder(sweep, home):
     ("arguments", "message"),
     [
         (ON_TPUS, "end with `--`"),
+        ([*ON_TPUS, "--out", "gs://b/other", *INDEX], "--out is given twice"),
         ([*ON_TPUS, "2", *INDEX], "would share the folder bm25/seed-2"),
         ([*ON_TPUS, *INDEX, "--out=gs://b/other"], "its own --out"),
-        ([*ON_TPUS, "--out", "runs", *INDEX], "not shared"),
-        ([*ON_TPUS, "--configs", "bm25", "gift", *INDEX], "gift/seed-1: this config is for"),
-        ([*ON_TPUS, "--configs", "absent", "--", "tpu/runs.py"], "neither a file nor a preset"),
-        ([*on_slurm(), "--slurm", "8", *INDEX], "as in 2x8"),
+        (["--out", "runs", "--configs", "bm25", *INDEX], "not shared"),
+        (
+            ["--out", "gs://b/sweep", "--seeds", "1", "--configs", "bm25", "gift", *INDEX],
+            "gift/seed-1: this config is for",
+        ),
+        (
+            ["--out", "gs://b/sweep", "--seeds", "1", "--configs", "absent", "--", "tpu/runs.py"],
+            "neither a file nor a preset",
+        ),
+        (["--slurm", "8", "--out", "out", "--configs", "bm25", *INDEX], "as in 2x8"),
         ([*on_slurm("gs://b/sweep"), *INDEX], "shared file system"),
-        ([*on_slurm(), "--configs", "codedsi", *INDEX, "--config.mesh.fsdp=16"], "there are 8"),
+        (
+            ["--slurm", "2x4", "--out", "out", "--configs", "codedsi", *INDEX, "--config.mesh.fsdp=16"],
+            "there are 8",
+        ),
     ],
 )
 def test_one_wrong_run_stops_the_sweep_before_any_starts(sweep, home, arguments, message):

@@ -53,6 +53,7 @@ def test_a_corpus_with_no_words(tmp_path):
     assert ids(build_index([Document("a", "{}")], tmp_path, method="bm25").search("word")) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "mrr"), [("tfidf", 0.218), ("bm25", 0.597)])
 def test_ruby_1k(tmp_path, method, mrr):
     documents = ruby_1k(shared_data("codesearchnet/ruby/test.jsonl"))

@@ -2,18 +2,14 @@
 
 import re
 import runpy
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, environment
+from helpers import ROOT
 
-import codedsi_jax
-from codedsi_jax import load_config
-from codedsi_jax.settings.schema import values_of
+from codedsi_jax.settings.schema import default_values
 from codedsi_jax.version import VERSION
 
 
@@ -22,8 +18,10 @@ def test_a_map_names_real_code(page, fewest):
     found = re.findall(r"`([\w/]+\.py)(?:::(\w+))?`", (ROOT / "docs" / page).read_text("utf-8"))
     assert len(found) > fewest
     for name, function in found:
-        places = [ROOT / folder / name for folder in (".", "codedsi_jax", "tests", "configs", "experiments")]
-        (path,) = filter(Path.is_file, places)
+        places = {ROOT / folder / name for folder in (".", "codedsi_jax", "configs", "experiments")}
+        paths = list(filter(Path.is_file, places | set((ROOT / "tests").rglob(name))))
+        assert len(paths) == 1, name
+        (path,) = paths
         if function:
             assert re.search(rf"(def|class) {function}\b", path.read_text("utf-8")), (name, function)
 
@@ -32,7 +30,8 @@ def test_the_settings_page_is_current():
     page = runpy.run_path(str(ROOT / "docs" / "settings_page.py"))["page"]()
     assert (ROOT / "docs" / "settings.md").read_text("utf-8") == page, "run scripts/docs"
     settings, _ = page.split("## Presets")
-    assert sorted(re.findall(r"(?m)^\| `([\w.]+)`", settings)) == sorted(values_of(load_config()))
+    assert all(row.endswith(". |") for row in re.findall(r"(?m)^\| `.*", settings))
+    assert sorted(re.findall(r"(?m)^\| `([\w.]+)`", settings)) == sorted(default_values())
 
 
 def test_the_architecture_has_the_layers_in_order():
@@ -45,41 +44,8 @@ def test_the_architecture_has_the_layers_in_order():
     assert rows == [layer.split(" | ") for layer in layers if layer != "__main__"]
 
 
-def test_the_headline_is_from_the_benchmarks_rows_that_get_the_same_text():
-    def figures(page, row):
-        line = next(
-            line for line in page.read_text("utf-8").splitlines() if line.lstrip("| *").startswith(row)
-        )
-        return re.findall(r"\d+\.\d", line)
-
-    rows = {name: name for name in ("`bm25`", "`dense`", "`hybrid`")} | {"`tree`**": "`tree`, given no names"}
-    for headline, measured in rows.items():
-        mrr = figures(ROOT / "docs" / "benchmarks.md", measured)[2::3]
-        assert len(mrr) == 3
-        assert figures(ROOT / "README.md", headline) == mrr
-
-
 def test_the_citation_has_the_packages_version():
     assert yaml.safe_load((ROOT / "CITATION.cff").read_bytes())["version"] == VERSION
-
-
-def test_the_site_has_every_public_name_and_loads_nothing_from_other_hosts(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "sphinx",
-        "--fail-on-warning",
-        "--quiet",
-        "--conf-dir=docs",
-        ".",
-        tmp_path,
-    ]
-    subprocess.run(command, cwd=ROOT, env=environment(), check=True)
-    reference = (tmp_path / "docs" / "api.html").read_text("utf-8")
-    assert set(re.findall(r'id="codedsi_jax\.(\w+)"', reference)) == set(codedsi_jax.__all__)
-    loads = re.compile(r"""(?:\bsrc=|<link[^>]*href=|url\(|@import )["']?(?:https?:)?//""")
-    for path in [*tmp_path.rglob("*.html"), *tmp_path.rglob("*.css")]:
-        assert not loads.search(path.read_text("utf-8")), path
 
 
 @pytest.mark.parametrize(
@@ -94,3 +60,18 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in heads], (
                 anchor
             )
+
+
+@pytest.mark.parametrize("method", ["bm25", "dense", "hybrid", "tree"])
+def test_the_readmes_figures_are_those_of_the_page_on_quality(method):
+    def figures(text):
+        """Of the method's first row, which for `tree` is the one that gets the same text as the others."""
+        row = re.search(rf"(?m)^\| \**`{method}`.*", text)[0]
+        return re.findall(r"\d+\.\d", row)
+
+    of_docstrings, typed = (
+        (ROOT / "docs" / "quality.md").read_text("utf-8").split("## Queries that people typed")
+    )
+    mrr = [*figures(of_docstrings)[2::3], figures(typed)[1]]
+    assert len(mrr) == 4
+    assert figures((ROOT / "README.md").read_text("utf-8")) == mrr

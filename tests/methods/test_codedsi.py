@@ -20,6 +20,7 @@ from helpers import (
 )
 
 from codedsi_jax import Document, Query, build_index, evaluate, load_config, open_index
+from codedsi_jax.search.pipeline import TRUNCATED
 
 CONFIGS = ROOT / "configs" / "codedsi"
 FAST = {"train.learning_rate": 5e-3, "train.head_learning_rate": 2e-2, "train.batch_size": 16}
@@ -37,6 +38,7 @@ def trained(tmp_path_factory, codet5):
     return (folder / "built").rename(folder / "moved")
 
 
+@pytest.mark.slow
 def test_learns_its_queries(trained):
     index = open_index(trained)
     result = evaluate(index, [Query(each.id, each.docstring, (each.id,)) for each in DOCUMENTS])
@@ -45,6 +47,7 @@ def test_learns_its_queries(trained):
     assert index.report["self_retrieval"] >= 0.95
 
 
+@pytest.mark.slow
 def test_a_query_ranks_alike_alone_and_in_a_batch(trained):
     index, texts = open_index(trained), [each.docstring for each in DOCUMENTS[:13]] + ["word " * 500]
     for text, hits in zip(texts, index.search_many(texts, 100), strict=True):
@@ -54,8 +57,9 @@ def test_a_query_ranks_alike_alone_and_in_a_batch(trained):
         )
 
 
+@pytest.mark.slow
 def test_one_device_ranks_alike_and_compiles_once(trained, tmp_path):
-    def search(query):
+    def search(query, notes):
         hits = shell(
             "search",
             query,
@@ -65,15 +69,16 @@ def test_one_device_ranks_alike_and_compiles_once(trained, tmp_path):
             JAX_COMPILATION_CACHE_DIR=tmp_path,
             HF_HUB_OFFLINE=1,
         )
-        assert hits.err == ""
+        assert hits.err.splitlines() == notes
         assert [hit["id"] for hit in hits.json()] == ids(open_index(trained).search(query))
         return set(tmp_path.glob("*-cache"))
 
-    compiled = search("sort the table")
+    compiled = search("sort the table", [])
     assert compiled
-    assert search("a much longer query, about how to merge the graph " * 3) == compiled
+    assert search("a much longer query, about how to merge the graph " * 3, [TRUNCATED]) == compiled
 
 
+@pytest.mark.slow
 def test_warns_when_the_index_was_not_learnt(cli, corpus, codet5, tmp_path):
     built = cli(
         "index",
@@ -92,6 +97,7 @@ def test_warns_when_the_index_was_not_learnt(cli, corpus, codet5, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_corpus_smaller_than_the_beam(codet5, tmp_path, count):
     documents = [Document(str(number), "def f(): pass") for number in range(count)]
@@ -101,6 +107,7 @@ def test_a_corpus_smaller_than_the_beam(codet5, tmp_path, count):
     assert all(-100 < hit.score <= 0 for hit in hits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("spelling", "tokens"), [("char", "pieces"), ("mixed", "symbols")])
 def test_clustered_docids(codet5, codebert, tmp_path, spelling, tokens):
     docids = {"encoder": codebert, "group_size": 8, "branches": 3, "spelling": spelling, "tokens": tokens}
@@ -119,6 +126,7 @@ def test_the_variants_of_table_1():
             assert config.model == "Salesforce/codet5-base-multi-sum"
 
 
+@pytest.mark.slow
 def test_a_killed_build_leaves_the_old_index_and_resumes(cli, corpus, codet5, tmp_path):
     out = tmp_path / "index"
     cli("index", corpus, "--out", out, "--method", "bm25").ok()
@@ -135,6 +143,7 @@ def test_a_killed_build_leaves_the_old_index_and_resumes(cli, corpus, codet5, tm
     assert not (out / ".codedsi-work").exists()
 
 
+@pytest.mark.slow
 def test_bad_models_are_refused_before_training(cli, corpus, codet5, codebert, tmp_path):
     arguments = ["index", corpus, "--out", tmp_path / "index", "--config=codedsi"]
     shell(*arguments, "--config.model=nobody/nothing", HF_HUB_OFFLINE=1).refused(
@@ -150,5 +159,6 @@ def test_bad_models_are_refused_before_training(cli, corpus, codet5, codebert, t
     assert not (tmp_path / "index").exists()
 
 
+@pytest.mark.slow
 def test_every_output_names_the_method(trained, tmp_path):
     assert_names_its_method(trained, "codedsi", tmp_path)

@@ -35,6 +35,7 @@ def test_a_dense_index_stands_alone(codebert, tmp_path):
     assert not index.has_seen(QUERIES[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["dense", "hybrid"])
 def test_equal_documents_tie_and_a_second_search_compiles_nothing(cli, codebert, tmp_path, method):
     documents = [Document(f"d{n}", "def f(): pass") for n in range(12)]

@@ -3,13 +3,13 @@
 import dataclasses
 import shutil
 
-import jax
 import numpy as np
 import pytest
 from helpers import (
     DOCUMENTS,
     flags,
     ids,
+    jitted_loss,
     losses,
     on_hosts,
     settings_of,
@@ -84,6 +84,7 @@ def learnt(settings, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_t5_alone_answers_queries_that_it_never_saw(learnt):
     index = open_index(learnt, overrides=ALONE)
     result = evaluate(index, QUERIES)
@@ -92,6 +93,7 @@ def test_the_t5_alone_answers_queries_that_it_never_saw(learnt):
     assert index.report["best_step"] in (150, 300)
 
 
+@pytest.mark.slow
 def test_a_score_is_a_logit_plus_the_lexical_term(learnt):
     query = "sort the graph"
     alone = {hit.document.id: hit.score for hit in open_index(learnt, overrides=ALONE).search(query, 24)}
@@ -111,6 +113,7 @@ def test_a_score_is_a_logit_plus_the_lexical_term(learnt):
     assert ids(index.search_many([query, "parse the date in place"], 24)[0]) == list(planned)
 
 
+@pytest.mark.slow
 def test_the_packed_loss_is_that_of_the_searchs_scores(learnt):
     data = learnt / read_manifest(learnt).data_folder
     stored = Stored.load(data, "float32", Tree.load(data))
@@ -140,8 +143,8 @@ def test_the_packed_loss_is_that_of_the_searchs_scores(learnt):
             logits = children(text, first, depth) | children(text, second, depth)
             logprob = dict(zip(logits, log_softmax(list(logits.values())), strict=True))
             expected -= 0.75 * logprob[first[: depth + 1]] + 0.25 * logprob[second[: depth + 1]]
-    loss = task.loss(stored.model, task.batch(0), jax.random.key(0))
-    assert float(loss) == pytest.approx(expected / 4, rel=1e-3)
+    loss = jitted_loss(task, stored.model)
+    assert loss == pytest.approx(expected / 4, rel=1e-3)
 
 
 @given(st.sets(st.text("012", min_size=1, max_size=3), min_size=2, max_size=12), st.integers(0, 99))
@@ -176,6 +179,7 @@ def test_the_tokens_vectors_start_at_a_ridge_regression_and_keep_what_they_have(
     np.testing.assert_allclose(fitted_table(table, tokens, wanted, 0), [table[0], *expected], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_query_is_read_as_its_words(learnt):
     index = open_index(learnt, overrides=ALONE)
     assert index.search("Sort the `jsonGraph`!") == index.search("sort the json graph")
@@ -189,6 +193,7 @@ def test_a_target_mixes_the_teacher_and_the_owner():
     np.testing.assert_allclose(shares, [[0.6, 0.2, 0, 0.2]], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_frames_keep_common_words_and_take_the_functions():
     assert frames_of(FEW)[0] == ["return", "the", GAP, GAP, "the", GAP]
     frames = frames_of(library_descriptions())
@@ -199,6 +204,7 @@ def test_frames_keep_common_words_and_take_the_functions():
     assert queries == framed_queries(Wording.of(DOCUMENTS[0]), frames, 20, 0)
 
 
+@pytest.mark.slow
 def test_an_update_learns_the_new_and_keeps_the_old(learnt, tmp_path):
     shutil.copytree(learnt, tmp_path / "index")
     new = Document("clean_socket", "def clean_socket(value):\n    return socket.clean(value)")
@@ -209,6 +215,7 @@ def test_an_update_learns_the_new_and_keeps_the_old(learnt, tmp_path):
     assert evaluate(index, QUERIES[1:])["mrr"] > 0.4
 
 
+@pytest.mark.slow
 def test_sharded_resumed_and_on_two_hosts_it_learns_the_same(cli, settings, corpus, tmp_path, monkeypatch):
     monkeypatch.setattr("codedsi_jax.methods.generative.queries.library_descriptions", library_descriptions)
     command = ["index", corpus, "--config=generative", *flags(settings), "--out"]
@@ -249,6 +256,7 @@ def targets_of(settings, tmp_path, monkeypatch):
 NUMBERS = {name: n for n, name in enumerate(sorted((each.id for each in DOCUMENTS), reverse=True))}
 
 
+@pytest.mark.slow
 def test_a_run_teaches_the_queries_that_it_has(targets_of, tmp_path, caplog):
     queries = write_queries(tmp_path / "queries.jsonl", [DOCUMENTS[0], DOCUMENTS[1]])
     run = tmp_path / "run.trec"
@@ -269,6 +277,7 @@ def test_a_run_teaches_the_queries_that_it_has(targets_of, tmp_path, caplog):
         assert warning in caplog.text
 
 
+@pytest.mark.slow
 def test_any_index_teaches(targets_of, tmp_path):
     teacher = build_index(DOCUMENTS, tmp_path / "bm25", method="bm25")
     targets = targets_of(DOCUMENTS, teacher={"source": tmp_path / "bm25", "depth": 3})
@@ -278,6 +287,7 @@ def test_any_index_teaches(targets_of, tmp_path):
     assert targets.document_QxK.shape[1] == 4
 
 
+@pytest.mark.slow
 def test_a_teacher_of_another_corpus_is_refused_each_time(settings, tmp_path):
     others = [dataclasses.replace(each, id=f"other/{each.id}") for each in DOCUMENTS]
     build_index(others, tmp_path / "bm25", method="bm25")
@@ -287,6 +297,7 @@ def test_a_teacher_of_another_corpus_is_refused_each_time(settings, tmp_path):
             build_index(DOCUMENTS, tmp_path / "index", method="generative", overrides=overrides)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("code", "count"), [("def f(): pass", 1), ("+ - *", 3)])
 def test_odd_corpora(settings, tmp_path, code, count):
     documents = [Document(str(number), code) for number in range(count)]
@@ -295,6 +306,7 @@ def test_odd_corpora(settings, tmp_path, code, count):
     assert np.isfinite([hit.score for hit in hits]).all()
 
 
+@pytest.mark.slow
 def test_the_teacher_is_fitted_to_the_real_queries_that_do_not_validate(targets_of, tmp_path, monkeypatch):
     fitted_to = []
 
@@ -310,6 +322,7 @@ def test_the_teacher_is_fitted_to_the_real_queries_that_do_not_validate(targets_
     np.testing.assert_allclose(np.linalg.norm(targets.query_QxE, axis=1), 2, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [None, 0.25])
 def test_the_teacher_is_fitted_and_asked_at_one_lexical_weight(targets_of, monkeypatch, weight):
     weights = {}
@@ -328,6 +341,7 @@ def test_the_teacher_is_fitted_and_asked_at_one_lexical_weight(targets_of, monke
     assert weights == {"prefix_tree.fitting": weight or 1, "methods.generative.teacher": weight or 1}
 
 
+@pytest.mark.slow
 def test_truncated_queries_are_counted(learnt):
     long = dataclasses.replace(QUERIES[0], text="please " * 100)
     assert evaluate(open_index(learnt), [long, *QUERIES[1:]])["truncated_queries"] == 1

@@ -13,11 +13,13 @@ from codedsi_jax.settings.common import MINILM
 UNDOCUMENTED = [dataclasses.replace(each, docstring=None) for each in DOCUMENTS]
 
 
+@pytest.mark.slow
 def test_the_default_answers_a_query_with_no_word_in_common(tmp_path):
     index = build_index(UNDOCUMENTED, tmp_path, overrides={"model": hub_model(MINILM)})
     assert ids(index.search("combine two calendar days", 1)) == ["merge_date"]
 
 
+@pytest.mark.slow
 def test_a_second_search_compiles_nothing(cli, corpus, codebert, tmp_path):
     cli("index", corpus, "--out", tmp_path / "index", f"--config.model={codebert}").ok()
     compiled = []
@@ -29,6 +31,7 @@ def test_a_second_search_compiles_nothing(cli, corpus, codebert, tmp_path):
     assert compiled[0] == compiled[1] != set()
 
 
+@pytest.mark.slow
 def test_a_t5_encoder_and_a_generator(codet5, tmp_path):
     overrides = {"model": codet5, "dsi.lexical_weight": 0}
     scores = [
@@ -72,6 +75,7 @@ def trained(documents, folder, model, **overrides):
     return build_index(documents, folder, config="trained", overrides=settings | overrides)
 
 
+@pytest.mark.slow
 def test_a_fit_that_helps_is_kept_and_outlives_an_update(codebert, tmp_path):
     index = trained(PAIRED, tmp_path / "index", codebert)
     report = index.report
@@ -93,6 +97,7 @@ def test_a_fit_that_helps_is_kept_and_outlives_an_update(codebert, tmp_path):
     assert ids(update_index(PAIRED[1:], tmp_path / "index").search(query, 144)) == expected
 
 
+@pytest.mark.slow
 def test_a_fit_that_harms_is_dropped(tmp_path, caplog):
     wrong = [
         dataclasses.replace(a, docstring=b.docstring) for a, b in zip(DOCUMENTS, DOCUMENTS[::-1], strict=True)
@@ -108,6 +113,7 @@ def test_a_fit_that_harms_is_dropped(tmp_path, caplog):
     assert "0 documents have a docstring or a query, too few to learn from" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_docstring_in_the_code_is_searched_but_does_not_answer_itself_in_the_fit(codebert, tmp_path):
     def inside(each):
         code = each.code.replace(":\n", f':\n    """{each.docstring}"""\n', 1)

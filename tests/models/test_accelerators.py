@@ -106,6 +106,7 @@ def test_cudnn_is_given_what_makes_it_equal_plain_attention(cudnn, options):
     assert set(cudnn) == {24 if options.get("biased") else 8}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", USES)
 def test_the_tpus_kernel_equals_plain_attention(monkeypatch, use):
     monkeypatch.setattr(kernels, "_SHORTEST_ROW_ON_TPU", 128)
@@ -221,6 +222,7 @@ def test_the_device_picks_the_path(caplog, device, chip, dtype, warning):
     assert [warning in line for line in caplog.messages] == ([True] if warning else [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["codedsi", "dense"])
 def test_the_main_job_on_a_gpus_path_is_as_in_float32(
     cli, corpus, codet5, codebert, tmp_path, monkeypatch, cudnn, task
@@ -265,6 +267,7 @@ def test_the_main_job_on_a_gpus_path_is_as_in_float32(
         assert rounded == pytest.approx(exact, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mesh", [{"data": 1}, {"fsdp": 2}], ids=str)
 def test_sampling_on_a_gpus_path_is_as_in_float32(llama, monkeypatch, cudnn, mesh):
     def sample(dtype):
@@ -284,6 +287,7 @@ def test_sampling_on_a_gpus_path_is_as_in_float32(llama, monkeypatch, cudnn, mes
 LONG = {"dsi": {"code_length": 200, "query_length": 600}, "encoder": {"code_length": 512}, "gift.length": 600}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "model", "fused"),
     [

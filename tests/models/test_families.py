@@ -71,6 +71,7 @@ def bag(codebert, tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_a_text_is_the_mean_of_its_tokens(bag):
     embedder = load_embedder(str(bag), similarity="dot")
     tokens = embedder.tokenize(CODE[:3], "code")
@@ -94,6 +95,7 @@ def test_an_index_reopens_with_the_family_and_names_it_when_absent(bag, cli, tmp
     cli("search", QUERY, "--index", folder).refused("'bag-of-tokens'", extensions.HOW_TO_LOAD)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_accelerated", [False, True])
 def test_it_trains_and_the_result_indexes(bag, cli, corpus, tmp_path, monkeypatch, is_accelerated):
     settings = {

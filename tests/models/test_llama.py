@@ -133,6 +133,7 @@ def test_cached_sampling_matches_whole_passes(llama):
     )
 
 
+@pytest.mark.slow
 def test_qwen3_samples_as_pytorch_does_and_exports(tmp_path):
     write_llama(tmp_path / "qwen", TEXTS, "qwen3", **TINY_LLAMA, head_dim=16)
     (sample,), _ = sampled(tmp_path / "qwen", JOBS[3:4], 4)
@@ -146,6 +147,7 @@ def test_qwen3_samples_as_pytorch_does_and_exports(tmp_path):
         load_llama(tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_chat_model_writes_pseudo_queries(llama, tmp_path):
     config = QueryWriterSettings(model=str(llama), count=2)
     written = generate_queries(DOCUMENTS[:2], config, tmp_path)
@@ -153,6 +155,7 @@ def test_a_chat_model_writes_pseudo_queries(llama, tmp_path):
     assert generate_queries(DOCUMENTS[1:2], config, tmp_path) == written[1:]
 
 
+@pytest.mark.slow
 def test_a_sample_depends_on_neither_its_batch_nor_the_mesh(llama):
     expected = [each.tokens for each in sampled(llama, JOBS, 4)[0]]
     assert [each.tokens for each in sampled(llama, JOBS[:2:-1], 4)[0]] == expected[:2:-1]

@@ -51,12 +51,14 @@ def check_bert(folder, reference):
     assert_close(jit_method(model, type(model).__call__)(token, mask)[mask > 0], expected[mask > 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small"])
 def test_real_t5(name):
     folder = hub_model(name)
     check_t5(folder, transformers.T5ForConditionalGeneration.from_pretrained(folder))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base"])
 def test_real_bert(name):
     folder = hub_model(name)

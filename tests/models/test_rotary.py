@@ -14,7 +14,7 @@ from helpers import DOCUMENTS, TEXTS, TINY_BERT, assert_close, flags, hub_model,
 from sentence_transformers import SentenceTransformer
 
 from benchmarks.common.random_models import write_encoder
-from codedsi_jax import InputError, build_index, register_encoder
+from codedsi_jax import InputError, build_index
 from codedsi_jax.encoding.embedder import load_embedder
 from codedsi_jax.encoding.export import export_embedder
 from codedsi_jax.encoding.settings import EncoderSettings
@@ -93,6 +93,7 @@ def test_gradients(model, name):
         assert_close(found[key], parameter.grad, 1e-3)
 
 
+@pytest.mark.slow
 def test_the_real_granite_matches_past_its_window():
     folder = hub_model("ibm-granite/granite-embedding-small-english-r2")
     texts = ["\n".join(TEXTS[:12])]
@@ -150,11 +151,7 @@ def test_an_export_keeps_its_query_length(model, tmp_path):
     assert load_embedder(str(tmp_path)).conventions == embedder.conventions
 
 
-def test_an_extension_keeps_a_name_that_is_now_built_in():
-    register_encoder("qwen3", "its own")
-    assert families.family_of("qwen3").family == "its own"
-
-
+@pytest.mark.slow
 def test_adapters_train_alike_on_a_mesh_and_the_result_indexes(cli, corpus, model, tmp_path):
     start = model("modernbert")
     train = {"steps": 3, "batch_size": 4, "log_every": 1, "dtype": "float32", "validations": 1}

@@ -34,6 +34,7 @@ def indexes(tmp_path_factory, codebert):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "overrides"), [("tree", {}), ("tree", {"search.beams": 2}), ("dense", {}), ("hybrid", {})]
 )
@@ -71,6 +72,7 @@ def test_numpy_encodes_as_the_jitted_path_does(codebert, tmp_path, config, conve
     assert_close(NumpyEmbedder(tmp_path / "exported").embed(texts, "query"), embedder.embed(texts, "query"))
 
 
+@pytest.mark.slow
 def test_a_search_imports_neither_jax_nor_scipy(indexes):
     program = (
         "import sys\nfrom codedsi_jax.cli.main import main\n"
@@ -82,6 +84,7 @@ def test_a_search_imports_neither_jax_nor_scipy(indexes):
     assert printed.splitlines()[-2:] == ["[0, 0, 0, 0]", "set()"]
 
 
+@pytest.mark.slow
 def test_a_small_update_needs_no_jax_and_gives_the_same_scores(codebert, tmp_path):
     app = tree(tmp_path / "app", {f"{each.id}.py": each.code for each in DOCUMENTS[:4]})
     folders = [tmp_path / "tree", tmp_path / "dense"]

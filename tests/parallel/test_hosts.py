@@ -20,6 +20,7 @@ from helpers import (
 )
 
 
+@pytest.mark.slow
 def test_preemption_a_dead_host_and_a_changed_config(cli, corpus, codet5, tmp_path):
     settings = {"model": codet5, "train.steps": 10**6, "train.checkpoint_every": 10**6, "train.batch_size": 4}
     out = tmp_path / "index"
@@ -46,6 +47,7 @@ def test_preemption_a_dead_host_and_a_changed_config(cli, corpus, codet5, tmp_pa
     assert [path.name for path in out.glob(".codedsi-work/*/checkpoints/*")] == [saved]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("second", "cause"),
     [
@@ -67,6 +69,7 @@ def test_every_host_names_the_fault(corpus, tmp_path, second, cause):
     assert not (tmp_path / "index" / "manifest.json").exists()
 
 
+@pytest.mark.slow
 def test_hosts_with_other_queries_give_no_figure(cli, corpus, tmp_path):
     cli("index", corpus, "--out", tmp_path / "index", "--method=bm25").ok()
     files = [write_queries(tmp_path / f"{n}.jsonl", DOCUMENTS[n : n + 4]) for n in range(2)]
@@ -77,6 +80,7 @@ def test_hosts_with_other_queries_give_no_figure(cli, corpus, tmp_path):
         assert "hosts 0 and 1 differ in the queries" in result.err.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_hosts_with_other_corpora_rewrite_nothing(llama, tmp_path):
     files = [write_corpus(tmp_path / f"{n}.jsonl", DOCUMENTS[n : n + 4]) for n in range(2)]
     options = "--out", tmp_path / "out.jsonl", f"--config.generator.model={llama}"
@@ -99,6 +103,7 @@ def test_wrong_flags_are_refused(cli, corpus, tmp_path, arguments, cause):
     cli("index", corpus, "--out", tmp_path / "index", *arguments).refused(cause)
 
 
+@pytest.mark.slow
 def test_no_thread_outlives_the_interpreter(corpus, tmp_path):
     """One that is inside JAX at that moment aborts a run that went well."""
     program = (

@@ -107,6 +107,7 @@ print(rows, meshes.to_host(meshes.from_own_rows(mesh, 10 * rows)))
 """
 
 
+@pytest.mark.slow
 def test_two_hosts_can_share_a_part_of_the_batch():
     """With three devices each, one pair along the tensor axis has a device on either host."""
     command = [sys.executable, "-c", OVERLAPPING, *joining(2)]

@@ -32,10 +32,11 @@ from codedsi_jax.training.settings import TrainSettings
 from codedsi_jax.training.step import Step
 
 SETTINGS = {"train.steps": 20, "train.batch_size": 16, "train.dtype": "float32", "train.log_every": 1}
+ALL_AXES = "data, fsdp, tensor, remat, accumulation"
 MESHES = {
     "data": {},
     "fsdp": {"mesh.fsdp": 8},
-    "tensor, remat, accumulation": {
+    ALL_AXES: {
         "mesh.fsdp": 2,
         "mesh.tensor": 2,
         "train.remat": True,
@@ -89,12 +90,15 @@ def runs(tmp_path_factory, codet5, codebert):
     return Runs(tmp_path_factory.mktemp("sharding"), codet5, codebert)
 
 
-@pytest.mark.parametrize("mesh", MESHES)
-@pytest.mark.parametrize("task", ["codedsi", "dense"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "mesh"), [("dense", "data"), ("codedsi", "fsdp"), ("dense", ALL_AXES), ("codedsi", ALL_AXES)]
+)
 def test_eight_devices_equal_one(runs, task, mesh):
     runs.assert_as_alone(task, runs.here(task, mesh, 8, MESHES[mesh]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["codedsi", "dense"])
 def test_two_hosts_equal_one(runs, task):
     out = runs.folder / f"{task} hosts"

@@ -11,6 +11,7 @@ from codedsi_jax.plan.workloads import workloads
 from codedsi_jax.settings.load import load_values
 
 
+@pytest.mark.slow
 def test_a_slice_is_planned_with_no_tpu(codebert):
     arguments = ["plan", "--config=dense", "--topology=V5P-32", *flags({"model": codebert, "mesh.fsdp": 4})]
     simulates = importlib.util.find_spec("libtpu") is None
@@ -46,6 +47,7 @@ def test_hard_negatives_are_planned(codebert):
     assert flops({"negatives.source": "run.trec"}) > 1.4 * flops({})
 
 
+@pytest.mark.slow
 def test_remat_computes_the_layers_again(codet5):
     def products(remat):
         step = workloads(load_values("codedsi", {"model": codet5, "train.remat": remat}), 50, jax.devices())[

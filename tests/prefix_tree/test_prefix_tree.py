@@ -71,6 +71,7 @@ def competition(seed=0, twist=0.0):
     return Competition(4 * queries, leaves, np.abs(vectors(200, 5) @ leaves.T) / 4, np.eye(200, dtype=bool))
 
 
+@pytest.mark.slow
 def test_the_maps_loss_against_automatic_differentiation():
     given = competition()
     given.is_answer_QxN[0, 7] = True
@@ -86,6 +87,7 @@ def test_the_maps_loss_against_automatic_differentiation():
     assert_close(gradient, expected_gradient)
 
 
+@pytest.mark.slow
 def test_the_map_carries_over_to_other_queries():
     other = competition(seed=20, twist=1.5)
     assert other.mrr(fitted_map(competition(twist=1.5), 1)) > other.mrr(np.zeros((16, 16))) + 0.2

@@ -1,6 +1,7 @@
 """Pseudo-queries, from words and from a generator."""
 
 import numpy as np
+import pytest
 import torch
 import transformers
 from helpers import DOCUMENTS, settings_of
@@ -42,6 +43,7 @@ def test_queries_are_distinct_and_repeatable(code, count):
     assert queries == Wording.of(Document("b", code)).queries(count, 0)
 
 
+@pytest.mark.slow
 def test_sampling_from_one_token_is_greedy_decoding(codet5):
     model = load_t5(codet5)
     tokens = Tokenizer.load(codet5, 384).encode([each.code for each in DOCUMENTS[:3]], 64)

@@ -2,10 +2,13 @@ import subprocess
 import sys
 
 import jax.numpy as jnp
+import pytest
 from helpers import ROOT, environment, tree
 
 from codedsi_jax.models import attention
 from scripts.accelerator import inputs, results
+
+pytestmark = pytest.mark.slow
 
 SCRIPT = ROOT / "scripts" / "check_accelerator"
 

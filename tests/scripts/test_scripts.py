@@ -94,6 +94,7 @@ def test_the_commands_in_the_docs_and_the_configs_exist():
     assert named <= set(WITH_OPTIONS)
 
 
+@pytest.mark.slow
 def test_table_1_holds_every_fifth_query_out_and_resumes(tmp_path):
     documents = [dataclasses.replace(each, language="python") for each in DOCUMENTS]
     source = write_corpus(tmp_path / "corpus.jsonl", documents)

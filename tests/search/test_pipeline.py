@@ -46,6 +46,7 @@ def test_searching_has_the_name_lookup_unless_it_is_turned_off(cli, out):
     assert cli("search", "zqc", "--index", out, "--json", "--config.search.name_lookup=false").json() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "setting"),
     [("tree", {"search.beams": 1}), ("tree", {"dsi.lexical_weight": 0}), ("hybrid", {"hybrid.weight": 9})],

@@ -34,6 +34,7 @@ def paths(index, query, k=10, **filters):
     return [hit.document.path for hit in index.search(query, k, **filters)]
 
 
+@pytest.mark.slow
 def test_paths_count_and_code_comes_before_its_tests(folder):
     index = open_index(folder)
     plain = open_index(folder, overrides={"search.repository": False})
@@ -46,6 +47,7 @@ def test_paths_count_and_code_comes_before_its_tests(folder):
     assert [evaluate(each, asked)["stages"] for each in (index, plain)] == [["repository"], []]
 
 
+@pytest.mark.slow
 def test_a_search_says_when_nothing_is_near(cli, folder):
     said = cli("search", "strawberry marmalade", "--index", folder).ok().err
     assert "nothing is near" in said or "no document shares a word" in said

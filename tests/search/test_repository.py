@@ -29,6 +29,7 @@ def repository(cli, tmp_path, monkeypatch):
     return tmp_path / "repo"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["bm25", "tfidf", "dense", "hybrid", "tree", "codedsi"])
 def test_filters_act_before_the_cut_and_names_come_first(tmp_path, codebert, codet5, preset):
     settings = {"model": codet5 if preset == "codedsi" else codebert, "train.steps": 0, "search.beams": 2}
@@ -109,7 +110,8 @@ def test_search_finds_the_nearest_index_and_speaks_from_here(cli, repository, mo
 
 
 def test_a_terminal_gets_colour_and_no_commands_of_the_code(repository):
-    tree(repository, {"evil.py": "def evil():\n    return '\x1b]0;title\x07 [bold]'\n"})
+    padding = "# A file that has too large a share of control characters is taken for binary.\n" * 5
+    tree(repository, {"evil.py": f"def evil():\n    return '\x1b]0;title\x07 [bold]'\n\n{padding}"})
     update_index(".", ".codedsi")
     reader, writer = pty.openpty()
     subprocess.run(
@@ -118,8 +120,9 @@ def test_a_terminal_gets_colour_and_no_commands_of_the_code(repository):
         env=environment(TERM="xterm", NO_COLOR=""),
         check=True,
     )
+    os.close(writer)  # So that reading fails, and does not wait, if nothing was shown.
     shown = os.read(reader, 10_000).decode()
-    os.close(reader), os.close(writer)
+    os.close(reader)
     assert "mdef\x1b[0m" in shown
     assert r"\x1b]0;title\x07 [bold]" in re.sub(r"\x1b\[\d+m", "", shown)
 

@@ -50,6 +50,7 @@ def search(page, query):
         page.get_by_label("Query").press("Enter")
 
 
+@pytest.mark.slow
 def test_code_is_shown_as_text(page):
     page.goto("/")
     search(page, f"hostile {MARKUP}")
@@ -60,6 +61,7 @@ def test_code_is_shown_as_text(page):
     expect(page.locator("li .k").first).to_have_text("def")
 
 
+@pytest.mark.slow
 def test_a_hit_opens_whole_and_leads_to_its_file(page, root):
     page.goto("/?q=migrate&k=1")
     expect(page.locator("h1")).to_contain_text(str(root))

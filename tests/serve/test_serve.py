@@ -40,6 +40,7 @@ def client(folder):
             server.kill()
 
 
+@pytest.mark.slow
 def test_the_route_answers_as_the_command_does_to_many_at_once(cli, folder, client):
     queries = [each.docstring for each in DOCUMENTS] + ["hostile"] * 8
     with concurrent.futures.ThreadPoolExecutor(32) as pool:
@@ -112,6 +113,7 @@ def test_an_update_is_picked_up_and_a_broken_one_is_not(tmp_path):
     assert searcher.submit("fresh", 1).result().hits[0]["id"] == "new"
 
 
+@pytest.mark.slow
 def test_agents_get_the_same_search(cli, folder):
     program, *arguments = command("serve", "--index", folder, "--mcp")
 

@@ -26,7 +26,6 @@ def test_each_setting_is_declared_once_with_a_default_that_passes_its_own_check(
     assert sum(map(len, by_heading().values())) == len(built_in())
     for key, setting in built_in().items():
         assert checked(key, setting, setting.default) == setting.default
-        assert setting.meaning.endswith(".")
 
 
 @given(st.sampled_from(NUMBERS), st.integers(-(2**32), 2**32) | st.integers(-3, 200))
@@ -85,6 +84,7 @@ def test_a_setting_that_the_method_ignores_gets_a_warning(
     assert "finished already" in again
 
 
+@pytest.mark.slow
 def test_training_warns_too(cli, corpus, codebert, tmp_path):
     settings = {"model": codebert, "data.train": corpus, "train": {"steps": 1, "batch_size": 4}}
     result = cli("train", "--workdir", tmp_path / "run", *flags(settings | {"soft.alpha": 2})).ok()

@@ -1,9 +1,11 @@
 import json
 
+import pytest
 from fake_bucket import fake_bucket
 from helpers import flags, shell
 
 
+@pytest.mark.slow
 def test_a_run_lives_in_a_bucket(corpus, codebert):
     settings = {"model": codebert, "data.train": "gs://bucket/corpus.jsonl", "train.batch_size": 2}
     settings |= {"train.steps": 4, "train.checkpoint_every": 3, "train.validations": 1, "train.log_every": 1}

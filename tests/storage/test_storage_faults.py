@@ -124,6 +124,7 @@ def test_a_work_folder_serves_one_run_at_a_time(tmp_path):
         claim(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_is_named(cli, corpus, codebert, tmp_path):
     train = {"steps": 2, "batch_size": 4, "checkpoint_every": 2}
     command = (
@@ -154,7 +155,7 @@ def test_tokens_that_do_not_reach_the_disk(tmp_path, monkeypatch):
     tokens = Tokens(np.arange(2), np.array([0, 2]), 0)
     texts = Texts("texts", 1, lambda _: ["a b"], lambda _: tokens, None)
     monkeypatch.setattr(storage, "write", lambda *_: None)
-    with pytest.raises(InputError, match="just written cannot be read"):
+    with pytest.raises(InputError, match="just written there cannot be read"):
         TokenCache(tmp_path, "data")(texts)
 
 

@@ -54,12 +54,14 @@ def scores(folder):
     return [(hit.document.id, hit.score) for hit in open_index(folder).search("sort the table")]
 
 
+@pytest.mark.slow
 def test_a_finished_index_goes_on_as_if_it_had_been_longer(index, tmp_path):
     keep = "--config.train.keep_checkpoints=2"
     out = tmp_path / "continued"
     index(out, 5, keep).ok()
     assert sorted(path.name for path in out.glob(".codedsi-work/*/checkpoints/*")) == ["4", "5"]
-    assert "has taken 5 steps, and this config has only 3" in index(out, 3, keep).err
+    index(out, 3, keep).refused("having fewer steps")
+    assert "has taken 5 steps, and this config has only 3" in index(out, 3, keep, "--force").err
     assert "resuming from step 5" in index(out, 8).ok().err
     assert not (out / ".codedsi-work").exists()
     index(tmp_path / "whole", 8).ok()
@@ -67,6 +69,7 @@ def test_a_finished_index_goes_on_as_if_it_had_been_longer(index, tmp_path):
     assert losses(out) == losses(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_finished_encoder_goes_on(train, tmp_path):
     train(tmp_path / "continued", 3).ok()
     assert "has taken 3 steps" in train(tmp_path / "continued", 2).err
@@ -78,6 +81,7 @@ def test_a_finished_encoder_goes_on(train, tmp_path):
     assert losses(tmp_path / "continued") == losses(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_the_t5_validates_and_keeps_its_best_step(index, tmp_path):
     asked = [dataclasses.replace(each, docstring=f"{each.docstring} now") for each in DOCUMENTS]
     valid = write_queries(tmp_path / "valid.jsonl", asked + DOCUMENTS[:2])
@@ -101,6 +105,7 @@ def test_the_t5_validates_and_keeps_its_best_step(index, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_snapshot_is_the_run_so_far_and_leaves_it_alone(index, tmp_path):
     run = tmp_path / "run"
     of_run = f"--snapshot-of={run}"
@@ -122,6 +127,7 @@ def test_a_snapshot_is_the_run_so_far_and_leaves_it_alone(index, tmp_path):
     assert open_index(tmp_path / "snapshot").report["snapshot_step"] == 6
 
 
+@pytest.mark.slow
 def test_a_snapshot_of_an_encoder(train, tmp_path):
     with stopped_at(5):
         assert train(tmp_path / "run", 9).status == 130
@@ -174,6 +180,7 @@ def test_a_run_that_gives_no_snapshot(tmp_path, monkeypatch):
         snapshot.take_snapshot(run, tmp_path / "copy", {})
 
 
+@pytest.mark.slow
 def test_an_interrupted_snapshot_is_not_resumed_as_a_build(index, tmp_path):
     with stopped_at(3):
         assert index(tmp_path / "index", 4).status == 130
@@ -182,6 +189,7 @@ def test_an_interrupted_snapshot_is_not_resumed_as_a_build(index, tmp_path):
     assert "resuming" not in index(tmp_path / "index", 4).ok().err
 
 
+@pytest.mark.slow
 def test_keeping_checkpoints_keeps_no_other_job(index, tmp_path):
     with stopped_at(0):
         assert index(tmp_path / "index", 4, "--config.seed=1").status == 130

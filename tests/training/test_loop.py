@@ -63,6 +63,7 @@ def stop_at(step, model, task, *rest):
         train(model, task, *rest)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one(run, tmp_path, caplog):
     dropout = {"train.dropout": 0.1, "train.log_every": 1}
     unbroken = named_arrays(train(*run(**dropout), tmp_path / "unbroken"))
@@ -75,6 +76,7 @@ def test_a_resumed_run_equals_an_unbroken_one(run, tmp_path, caplog):
     assert not np.allclose(without["head.outputs"], unbroken["head.outputs"])
 
 
+@pytest.mark.slow
 def test_saved_on_eight_devices_and_resumed_on_four(run, tmp_path):
     alone = named_arrays(train(*run(1), tmp_path / "alone"))
     stop_at(6, *run(8, **{"mesh.fsdp": 4, "mesh.tensor": 2}), tmp_path / "mesh")
@@ -83,6 +85,7 @@ def test_saved_on_eight_devices_and_resumed_on_four(run, tmp_path):
         assert_close(resumed[name], alone[name], 1e-3)
 
 
+@pytest.mark.slow
 def test_bfloat16_keeps_float32_master_weights(run):
     trainer, exact = Trainer(*run(**{"train.dtype": "bfloat16"})), Trainer(*run())
     loss, exact_loss = float(trainer.step(0).loss), float(exact.step(0).loss)
@@ -91,6 +94,7 @@ def test_bfloat16_keeps_float32_master_weights(run):
     assert {each.dtype for each in named_arrays(trainer.gather_model()).values()} == {np.dtype("float32")}
 
 
+@pytest.mark.slow
 def test_adafactor_learns_with_little_state(run, tmp_path):
     settings = {"train.optimizer": "adafactor", "train.steps": 40, "train.learning_rate": 3e-3}
     train(*run(**settings), tmp_path)
@@ -99,6 +103,7 @@ def test_adafactor_learns_with_little_state(run, tmp_path):
     assert sum(each.size for each in jax.tree.leaves(state)) < 3 * 512
 
 
+@pytest.mark.slow
 def test_sigterm_saves_and_the_run_goes_on_as_if_unbroken(run, tmp_path):
     model, task, *rest = run()
     batch = task.batch
@@ -110,6 +115,7 @@ def test_sigterm_saves_and_the_run_goes_on_as_if_unbroken(run, tmp_path):
     assert all(np.array_equal(unbroken[name], resumed[name]) for name in unbroken)
 
 
+@pytest.mark.slow
 def test_a_run_can_be_watched(run, tmp_path, monkeypatch):
     monkeypatch.setattr("codedsi_jax.training.loop.peak_flops", lambda kind: 1e12)
     settings = {"train.log_every": 5, "train.profile": True, "train.validations": 1}
@@ -138,6 +144,7 @@ def test_float16_is_refused():
         load_config("codedsi", {"train.dtype": "float16"})
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_reaches_no_checkpoint(run, tmp_path):
     model, task, config, mesh = run()
     batch, loss = task.batch, task.loss
@@ -149,6 +156,7 @@ def test_a_loss_that_is_not_finite_reaches_no_checkpoint(run, tmp_path):
         assert saved.last_step == 5
 
 
+@pytest.mark.slow
 def test_a_failed_save_stops_the_run_and_can_be_repeated(run, tmp_path, monkeypatch):
     save = checkpoints.ocp.CheckpointManager.save
 
@@ -165,6 +173,7 @@ def test_a_failed_save_stops_the_run_and_can_be_repeated(run, tmp_path, monkeypa
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["10"]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_a_newer_version_is_refused(run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "VERSION", checkpoints.VERSION + 1)

@@ -19,6 +19,7 @@ from helpers import (
     DOCUMENTS,
     TEXTS,
     TINY_LLAMA,
+    changing,
     environment,
     flags,
     joining,
@@ -55,6 +56,7 @@ def command(request, corpus, codebert, codet5):
     return "index", corpus, "--config=codedsi", *flags({"model": codet5, "train": TRAIN}), "--out"
 
 
+@pytest.mark.slow
 def test_a_restart_reads_and_tokenizes_nothing_before_its_first_step(cli, command, tmp_path):
     with stopped_at(3):
         assert cli(*command, tmp_path / "run").status == 130
@@ -72,6 +74,7 @@ def test_a_restart_reads_and_tokenizes_nothing_before_its_first_step(cli, comman
     assert losses(tmp_path / "run") == losses(tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 def test_what_was_kept_of_other_data_is_not_used(cli, command, corpus, tmp_path):
     with stopped_at(0):
         cli(*command, tmp_path / "run")
@@ -153,6 +156,7 @@ Path(folder, f"{options.host_number}.json").write_text(json.dumps(results))
 """
 
 
+@pytest.mark.slow
 def test_hosts_share_the_tokenizing_and_the_encoding(codebert, tmp_path):
     from codedsi_jax.encoding.embedder import load_embedder
 
@@ -179,6 +183,7 @@ def test_only_the_leader_stages_an_index(codebert, codet5, tmp_path, monkeypatch
     assert list(staging.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_finished_index_is_not_trained_again(cli, corpus, codet5, tmp_path):
     command = (
         "index",
@@ -190,8 +195,8 @@ def test_a_finished_index_is_not_trained_again(cli, corpus, codet5, tmp_path):
     )
     cli(*command).ok()
     with stopped_at(0):
-        assert "finished already" in cli(*command, "--config.train.log_every=7").ok().err
-        assert cli(*command, "--config.seed=1").status == 130
+        assert "finished already" in cli(*changing(command, "--config.train.log_every=7")).ok().err
+        assert cli(*command, "--config.seed=1", "--force").status == 130
     assert len(open_index(tmp_path / "i")) == len(DOCUMENTS)
 
 

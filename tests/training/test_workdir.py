@@ -9,6 +9,7 @@ from helpers import flags, losses, stopped_at
 from codedsi_jax.training.workdir import _seen_from as seen_from
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["train", "index"])
 def test_a_run_resumes_from_another_folder(cli, corpus, codebert, codet5, tmp_path, monkeypatch, kind):
     shutil.copytree(codebert if kind == "train" else codet5, tmp_path / "codebert")

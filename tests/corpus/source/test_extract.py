@@ -66,6 +66,7 @@ def test_stripping_leaves_strings_whole(cli, tmp_path):
     assert both["code"] == 'def add(a):\n    return a + "a#b"\n    pass'
 
 
+@pytest.mark.slow
 def test_bad_files_lose_no_others(tmp_path):
     files = {
         "old.py": b"def old():\n    # caf\xe9\n    pass",

@@ -102,6 +102,7 @@ def test_histories_and_environments_are_skipped(tmp_path):
     assert listed(tree(tmp_path, files)) == {"conda/a.py"}
 
 
+@pytest.mark.slow
 def test_our_own_outputs_are_skipped(cli, tmp_path, monkeypatch):
     corpus = write_corpus(tmp_path / "corpus.jsonl", DOCUMENTS)
     own = {
