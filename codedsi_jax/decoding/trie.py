@@ -30,18 +30,40 @@ class Trie:
     """The docids as a tree. Node 0 is the root, and a path ends as soon as it names one document.
 
     `symbol[n]` is the symbol that leads to node `n`. `document[n]` is the document at a leaf, and -1 at any
-    other node. `depth` is the longest path. The arrays are NumPy's, or JAX's inside a jitted function.
+    other node. The arrays are NumPy's, or JAX's inside a jitted function.
     """
 
     first_child: Any  # Node n has the children from first_child[n] up to first_child[n + 1].
     symbol: Any
     document: Any
-    depth: int
-    fan_out: int  # The most children that a node has.
+    fan_outs: tuple[int, ...]  # For each level from the root's, the most children that a node has.
 
-    def children(self, node: Any) -> tuple[Any, Any]:
-        """Each node's children along a new last axis, padded with the root, and which of them are real."""
-        child = self.first_child[node][..., None] + np.arange(self.fan_out, dtype=np.int32)
+    @classmethod
+    def of(cls, first_child: np.ndarray, symbol: np.ndarray, document: np.ndarray) -> "Trie":
+        child_count_M = np.diff(first_child)
+        fan_outs = []
+        level = slice(ROOT, ROOT + 1)
+        while fan_out := int(child_count_M[level].max()):
+            fan_outs.append(fan_out)
+            level = slice(first_child[level.start], first_child[level.stop])
+        return cls(first_child, symbol, document, tuple(fan_outs))
+
+    @property
+    def depth(self) -> int:
+        """The length of the longest path."""
+        return len(self.fan_outs)
+
+    @property
+    def fan_out(self) -> int:
+        """The most children that any node has."""
+        return max(self.fan_outs)
+
+    def children(self, node: Any, fan_out: int | None = None) -> tuple[Any, Any]:
+        """Each node's children along a new last axis, padded with the root, and which of them are real.
+
+        That axis has `fan_out` places; by default, enough for any node.
+        """
+        child = self.first_child[node][..., None] + np.arange(fan_out or self.fan_out, dtype=np.int32)
         is_real = child < self.first_child[node + 1][..., None]
         arrays = child.__array_namespace__()
         return arrays.where(is_real, child, ROOT), is_real
@@ -64,8 +86,7 @@ class Trie:
     @classmethod
     def load(cls, path: Path) -> "Trie":
         arrays = safetensors.numpy.load_file(path)
-        depth, fan_out = arrays.pop("shape").tolist()
-        return cls(**arrays, depth=depth, fan_out=fan_out)
+        return cls.of(*(arrays[name] for name in _ARRAYS))
 
 
 def open_nodes(path_NxT: np.ndarray, allowed_N: np.ndarray | None) -> np.ndarray | None:
@@ -108,12 +129,10 @@ def trie_of_rows(symbol_NxT: np.ndarray) -> Trie:
     if len(members):
         raise ValueError(f"documents {members[0]} and {members[1]} have the same docid")
     child_count = np.bincount(np.concatenate(parents), minlength=nodes)
-    return Trie(
+    return Trie.of(
         first_child=np.append(1, 1 + np.cumsum(child_count)).astype(np.int32),
         symbol=np.concatenate(symbols).astype(np.int32),
         document=np.concatenate(documents).astype(np.int32),
-        depth=len(parents),
-        fan_out=int(child_count.max()),
     )
 
 

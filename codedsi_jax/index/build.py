@@ -56,7 +56,7 @@ from codedsi_jax.training.workdir import run_settings, start_job
 log = logging.getLogger(__name__)
 
 
-# For one core of the machine in docs/benchmarks.md, with all-MiniLM-L6-v2.
+# For one core of the machine in docs/speed.md, with all-MiniLM-L6-v2.
 _CHARACTERS_READ = 900
 _CHARACTERS_A_SECOND = 4000
 _SECONDS_TO_START = 10

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 KEPT_INPUT = f"{WORK}/input"  # Where an unfinished build keeps its documents.
 
+_STAGING = f"{WORK}/staging"
 _GITIGNORE = ".gitignore"
 _DATA = re.compile(r"data-[0-9a-f]{16}")
 
@@ -138,25 +139,29 @@ def _locked(folder: Path) -> Iterator[Path]:
     except filelock.Timeout:
         log.info("waiting for another build of %s", folder)
         lock.acquire()
+    with contextlib.ExitStack() as exits:
+        exits.callback(lock.release)
+        exits.callback(_tidy, folder, is_new)
+        shutil.rmtree(folder / _STAGING, ignore_errors=True)
+        (folder / _STAGING).mkdir(parents=True)
+        yield folder / _STAGING
+
+
+def _tidy(folder: Path, is_new: bool) -> None:
+    """What an unfinished build leaves goes only if it is empty."""
     work = folder / WORK
-    try:
-        shutil.rmtree(work / "staging", ignore_errors=True)
-        (work / "staging").mkdir(parents=True)
-        yield work / "staging"
-    finally:
-        shutil.rmtree(work / "staging", ignore_errors=True)
-        with contextlib.suppress(OSError):  # What an unfinished build leaves goes only if it is empty.
-            remove_empty_jobs(work)
-            if not jobs(work):
-                storage.remove(folder / KEPT_INPUT)
-                storage.remove(folder / WORDS)
-            work.rmdir()
-            if is_new:
-                (folder / LOCK).unlink(missing_ok=True)
-                if not (folder / MANIFEST).exists():
-                    (folder / _GITIGNORE).unlink(missing_ok=True)
-                folder.rmdir()
-        lock.release()
+    shutil.rmtree(folder / _STAGING, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        remove_empty_jobs(work)
+        if not jobs(work):
+            storage.remove(folder / KEPT_INPUT)
+            storage.remove(folder / WORDS)
+        work.rmdir()
+        if is_new:
+            (folder / LOCK).unlink(missing_ok=True)
+            if not (folder / MANIFEST).exists():
+                (folder / _GITIGNORE).unlink(missing_ok=True)
+            folder.rmdir()
 
 
 def is_busy(folder: Path) -> bool:

@@ -64,6 +64,27 @@ def test_agrees_with_a_plain_beam_search(docids, width):
         assert len(set(documents.tolist()) - {NO_DOCUMENT}) == len(expected) == min(width, len(docids))
 
 
+@pytest.mark.parametrize("width", [3, 50])
+def test_each_level_is_decoded_at_its_own_fan_out(width):
+    rng = np.random.default_rng(0)
+    docids = {(rng.integers(1, 4), rng.integers(1, 41), *rng.integers(1, 3, 3)) for _ in range(600)}
+    trie = trie_of([*sorted(docids), (5,)])
+    assert trie.fan_outs == (4, 40, 2, 2, 2)
+    table = -rng.random((2, 41, 41), np.float32)
+    documents, _ = bigram_search(table, trie, width)
+    for row in range(2):
+        expected = plain_beam_search(table[row], trie, width)
+        assert documents[row].tolist() == [document for document, _ in expected]
+    offered = []
+
+    def scorer(beams, child, is_real):
+        offered.append(child.shape[-1])
+        return 1.0 * child, ()
+
+    beam_search(scorer, (), trie, 1, width, eager=True)
+    assert offered[:4] == [4, 40, 2, 2]
+
+
 def test_an_illegal_symbol_never_wins():
     table = np.full((1, 10, 10), -1, np.float32)
     table[..., 9] = 1e30

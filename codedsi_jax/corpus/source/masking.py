@@ -187,6 +187,7 @@ _PLACES = tuple(
         (b"mysql", rb"mysql[^\n]{0,200}? -p(?<![a-z]-p)%s" % _QUOTED_OR_BARE),
         (b"sshpass", rb"sshpass -p ?%s" % _QUOTED_OR_BARE),
         (b"docker login", rb"docker login[^\n]{0,200}? -p %s" % _QUOTED_OR_BARE),
+        (b"securestring", rb"convertto-securestring (?:-string )?%s" % _QUOTED_OR_BARE),
         (b"redis-cli", rb"redis-cli[^\n]{0,200}? -a %s" % _QUOTED_OR_BARE),
         (b"identified ", rb"(?:['`]|user \w{1,64}) identified (?:with \w{1,40} )?by '([^'\n]{1,200})'"),
         (b"machine ", rb"login \S{1,100}+\s{1,20}password (%s)" % _BARE),

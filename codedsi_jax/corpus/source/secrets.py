@@ -37,6 +37,7 @@ _SECRET_JSON = (  # Each row is a kind of file, which has all of the row's patte
     (r'"type":\s*"(?:service_account|authorized_user)"', r'"(?:private_key|refresh_token)"'),
     (r'"terraform_version"', r'"lineage"|"resources"'),
     (r'"auths"', r'"(?:auth|identitytoken)":\s*"'),
+    (r'"(?:github-oauth|gitlab-token|gitlab-oauth|http-basic)":\s*\{', r'"[\w-]+\.[\w.-]+":'),
     (r'"kind":\s*"Secret"', r'"(?:data|stringData)"'),
     (r'"kty"', r'"[dk]":\s*"'),
 )
