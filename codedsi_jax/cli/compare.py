@@ -5,8 +5,9 @@ import logging
 from pathlib import Path
 
 from codedsi_jax import storage
-from codedsi_jax.cli.options import Searching, add_config, add_queries
+from codedsi_jax.cli.options import add_config, add_queries
 from codedsi_jax.cli.outputs import REPORT, check_output
+from codedsi_jax.cli.searching import Searching
 from codedsi_jax.cli.terminal import printable
 from codedsi_jax.errors import InputError
 from codedsi_jax.evaluation.comparison import Comparison, kept_warnings, scored_systems, warn_of_other_pools

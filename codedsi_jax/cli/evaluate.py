@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from codedsi_jax.cli.hosts import add_hosts
-from codedsi_jax.cli.options import Searching, add_config, add_gar, add_index, add_json, add_queries, index_of
+from codedsi_jax.cli.options import add_config, add_index, add_json, add_queries, index_of
 from codedsi_jax.cli.outputs import RUN, check_output
+from codedsi_jax.cli.searching import Searching, add_gar
 from codedsi_jax.cli.terminal import one_line
 from codedsi_jax.corpus.runs import run_writer
 from codedsi_jax.evaluation.metrics import METRICS

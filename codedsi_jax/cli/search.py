@@ -7,7 +7,8 @@ import os
 from pathlib import Path
 
 from codedsi_jax.cli.hits import show
-from codedsi_jax.cli.options import Searching, add_config, add_gar, add_index, index_of
+from codedsi_jax.cli.options import add_config, add_index, index_of
+from codedsi_jax.cli.searching import Searching, add_gar
 from codedsi_jax.corpus.records import Query
 from codedsi_jax.errors import InputError
 from codedsi_jax.evaluation.metrics import DEPTH

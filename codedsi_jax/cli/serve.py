@@ -4,7 +4,8 @@ import argparse
 import functools
 import importlib.util
 
-from codedsi_jax.cli.options import Searching, add_config, add_index, index_of
+from codedsi_jax.cli.options import add_config, add_index, index_of
+from codedsi_jax.cli.searching import Searching
 from codedsi_jax.errors import InputError
 
 

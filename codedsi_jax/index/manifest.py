@@ -1,6 +1,7 @@
 """The manifest of an index: its format version, its config, and the checksums that tie its files together."""
 
 import dataclasses
+import functools
 import json
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -30,7 +31,7 @@ class Manifest:
     report: dict[str, Any]
     files: dict[str, str]  # SHA-256 of each file of the data folder.
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> str:
         return json_digest(dataclasses.asdict(self))
 
@@ -42,7 +43,7 @@ class Manifest:
     def paths(self) -> list[str]:
         return [f"{self.data_folder}/{name}" for name in self.files]
 
-    @property
+    @functools.cached_property
     def values(self) -> dict[str, Any]:
         """Its settings, checked. Those of extensions are taken as they are, loaded or not.
 

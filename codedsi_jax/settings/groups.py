@@ -20,7 +20,7 @@ _READ = "read"  # In a field's metadata: the function from a `Reader` to its val
 _DECLARES = "declares"
 
 
-@dataclass_transform(frozen_default=True, kw_only_default=True)
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
 def group(cls: type[Group]) -> type[Group]:
     for name, annotation in cls.__annotations__.items():
         field = vars(cls).get(name)
@@ -28,7 +28,9 @@ def group(cls: type[Group]) -> type[Group]:
             key, declare = field.metadata[_DECLARES]
             kind, *_ = typing.get_args(annotation) or [annotation]  # Of `int | None`, that is `int`.
             declared_in[cls.__module__][key] = declare(kind)
-    return dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+    # Every command makes all groups. Writing a docstring and comparisons for each would double that time.
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    return dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
 
 
 def setting(key: str, default: Group, **rules: Any) -> Group:
@@ -56,7 +58,6 @@ def for_extensions() -> Values:
     return dataclasses.field(
         default_factory=default_values,
         repr=False,
-        compare=False,
         metadata={_READ: lambda reader: reader.given},
     )
 

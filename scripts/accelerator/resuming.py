@@ -32,7 +32,7 @@ def check(folder: Path) -> Iterator[Row]:
     command = [sys.executable, "-m", "codedsi_jax", "train", f"--config.model={folder / 'shallow-bert'}"]
     command += [
         f"--config.data.train={corpus}",
-        "--config.encoder.code_length=16",
+        "--config.contrastive.objective=simcse",  # It exports its last step, where others may keep the start.
         "--config.encoder.query_length=4",
     ]
     command += [f"--config.train.{name}={value}" for name, value in settings.items()]

@@ -110,8 +110,7 @@ def test_search_finds_the_nearest_index_and_speaks_from_here(cli, repository, mo
 
 
 def test_a_terminal_gets_colour_and_no_commands_of_the_code(repository):
-    padding = "# A file that has too large a share of control characters is taken for binary.\n" * 5
-    tree(repository, {"evil.py": f"def evil():\n    return '\x1b]0;title\x07 [bold]'\n\n{padding}"})
+    tree(repository, {"evil.py": "def evil():\n    return '\x1b]0;title\x07 [bold]'"})
     update_index(".", ".codedsi")
     reader, writer = pty.openpty()
     subprocess.run(

@@ -85,10 +85,10 @@ class Listing:
 
 def decoded(content: bytes) -> Text | None:
     """With Unix line ends. None if it is binary."""
-    encoding = chardet.detect(content, max_bytes=MAX_FILE_BYTES, compat_names=False)["encoding"]
-    if encoding is None:
-        return None
-    return Text(io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read(), encoding)
+    # The library names none for text with many control characters.
+    encoding = chardet.detect(content, max_bytes=MAX_FILE_BYTES, compat_names=False)["encoding"] or "utf-8"
+    text = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
+    return None if "\0" in text else Text(text, encoding)
 
 
 def is_code(path: Path) -> bool:

@@ -88,6 +88,7 @@ PLACES = {  # § stands for the credential.
         "mysql -u root -p§ app",
         "login --password §",
     ],
+    "a.ps1": ['$a = ConvertTo-SecureString "§" -AsPlainText'],
     "a.yaml": [
         "db:\n  password: § # Ours.",
         "- POSTGRES_PASSWORD=§",
@@ -202,6 +203,7 @@ def test_files_are_left_out_by_name_and_by_content_and_are_listed(cli, tmp_path)
         "windows.txt": pem(PRIVATE).encode("utf-16"),
         "putty": f"PuTTY-User-Key-File-3: ssh-rsa\nPrivate-Lines: 1\n{noise(64)}\n",
         "project-1.json": json.dumps({"type": "service_account", "private_key": noise(40)}),
+        "auth.json": json.dumps({"github-oauth": {"github.com": noise(40, HEX)}}),
         "state.json": json.dumps({"terraform_version": "1", "resources": []}),
         "cluster.yaml": "apiVersion: v1\nkind: Config\nusers:\n- name: me\n",
         "word": noise(40) + "\n",

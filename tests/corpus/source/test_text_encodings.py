@@ -19,7 +19,9 @@ def test_a_first_line_does_not_choose_the_encoding(tmp_path, caplog, first):
     assert "not UTF-8" not in caplog.text
 
 
-@pytest.mark.parametrize("text", ["é" * 300, "Lamé " * 3, "→", "┌─┬─┐ ░▒▓ ╚═╝", "ア", "Ã©"])
+@pytest.mark.parametrize(
+    "text", ["é" * 300, "Lamé " * 3, "→", "┌─┬─┐ ░▒▓ ╚═╝", "ア", "Ã©", "\x1b]0;x\x07\x08"]
+)
 def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path, text):
     code = f"def f():\n    return '{text}'"
     assert [each.code for each in read_corpus(tree(tmp_path, {"a.py": code}))] == [code]
