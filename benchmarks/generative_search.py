@@ -16,7 +16,7 @@ def main() -> None:
     model = measure.model_path(options.model, [document.code for document in documents])
     queries = [document.docstring for document in documents[:BATCH]]
     # What the weights have learnt does not change the work of a search.
-    settings = {"model": model, "train.steps": 1, "pseudo.count": 1}
+    settings = {"model": model, "train.steps": 1, "pseudo.count": 1, "search.beams": BEAMS}
     searches = {}
     for preset in ("codedsi", "generative"):
         index = build_index(hold_out(documents), measure.SCRATCH / preset, config=preset, overrides=settings)

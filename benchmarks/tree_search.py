@@ -11,9 +11,10 @@ from codedsi_jax.encoding.pooling import unit
 from codedsi_jax.encoding.top_k import Vectors
 from codedsi_jax.lexical.postings import Postings, bm25_weights
 from codedsi_jax.methods.settings import TreeSettings
+from codedsi_jax.prefix_tree.docids import wide_docids
 from codedsi_jax.prefix_tree.planning import Planner
 from codedsi_jax.prefix_tree.search import TreeSearch
-from codedsi_jax.prefix_tree.tree import Tree
+from codedsi_jax.prefix_tree.tree import Embeddings, Tree
 from codedsi_jax.settings.groups import read
 from codedsi_jax.settings.load import load_values
 
@@ -41,7 +42,8 @@ def main() -> None:
 
     weigh = functools.partial(bm25_weights, settings.bm25)
     postings = Postings.build(([WORDS[word] for word in row.tolist()] for row in word_NxL), weigh)
-    tree = Tree.over([str(number).zfill(levels) for number in range(len(leaf_NxD))], leaf_NxD, query_QxD)
+    docids = wide_docids(leaf_NxD, settings.symbols, settings.seed)
+    tree = Tree.over(docids, Embeddings(leaf_NxD, np.zeros(len(leaf_NxD), np.float32)), query_QxD)
     search = TreeSearch(tree, Planner(postings.heaviest_first(), settings.lexical_weight), settings.beams)
     vectors = Vectors(leaf_NxD)
     runners = {

@@ -7,6 +7,7 @@ from .api.encoders import load_encoder as load_encoder
 from .api.encoders import train_encoder as train_encoder
 from .api.extend import register_dataset as register_dataset
 from .api.extend import register_docids as register_docids
+from .api.extend import register_dsi_loss as register_dsi_loss
 from .api.extend import register_encoder as register_encoder
 from .api.extend import register_loss as register_loss
 from .api.extend import register_method as register_method

@@ -13,16 +13,19 @@ from codedsi_jax.corpus.catalog import CATALOG, Catalog
 from codedsi_jax.settings.schema import Values, section
 from codedsi_jax.storage.arrays import OnDisk
 
-READABLE_VERSIONS = (1, 2)
+READABLE_VERSIONS = (1, 2, 3)
 
 # Before these followed the model, a run had these values without its command naming them.
 _FORMER_DEFAULTS = {"contrastive.similarity": "dot", "contrastive.temperature": 1.0}
 
 
 def index_values(stored: Values) -> dict[str, Any]:
-    """Version 1 has no unit, and has the mesh of the machine that built it."""
+    """Version 1 has no unit, and has the mesh of the machine that built it.
+
+    Before version 3, a function's embedding did not depend on where its docstring stood.
+    """
     values = {key: value for key, value in _with_method(stored).items() if section(key) != "mesh"}
-    return {"corpus.unit": "functions"} | values
+    return {"corpus.unit": "functions", "dsi.documented_share": 1.0, "dsi.docstring_handicap": 0.0} | values
 
 
 def run_record(stored: dict[str, Any]) -> dict[str, Any]:
@@ -44,6 +47,11 @@ def catalog_of(data: Path, lines: Callable[[], Iterable[bytes]]) -> Catalog:
 def word_frequencies(postings: OnDisk) -> np.ndarray | None:
     """Version 1 has none, so its update counts all words again."""
     return postings["frequency"] if "frequency" in postings else None  # noqa: SIM401
+
+
+def node_biases(tree: OnDisk) -> np.ndarray:
+    """Versions 1 and 2 have none. Their `learnt` is a part of `vectors`, and so need not be read."""
+    return tree["biases"] if "biases" in tree else np.zeros(len(tree["vectors"]), np.float32)
 
 
 def query_length(model_options: dict[str, Any]) -> int | None:

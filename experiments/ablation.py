@@ -1,60 +1,55 @@
-"""From the paper's recipe to `generative`, and from an encoder's vectors to `tree`, a part at a time.
+"""What each part of `generative` adds, on a corpus of which four fifths give their docstrings.
 
-Every stage reads the code alone, with no name and no real query. Every T5 has as many steps.
+Every stage reads the code alone, with no name, and is asked the other docstrings with a beam of 10.
 """
 
 import dataclasses
 import functools
-from typing import Any
+import sys
 
-from benchmarks.common.corpora import TEST_PACKAGES, package, sample
+from benchmarks.common.corpora import multilingual_pool
 from benchmarks.common.trials import Trials, parser
-from codedsi_jax import Document
+from codedsi_jax.cli.options import split_overrides
+from experiments.training_pays import ALONE, DEPTH, NARROW, T5, Row, measure, without_names
 
-BEAMS = 10
-T5 = {"model": "google-t5/t5-small", "train.batch_size": 64}
-ALONE = {"dsi.lexical_weight": 0}
-NO_VECTOR_TERM = {"teacher.vector_weight": 0}
-# Each stage's preset, and the settings of its build. Each is searched without lexical planning.
-STAGES: dict[str, tuple[str, dict[str, Any]]] = {
-    "The paper's recipe": ("codedsi", T5),
-    "+ pseudo-queries": ("codedsi", T5 | {"pseudo.count": 20}),
-    "+ the tree's docids and embeddings": ("generative", T5 | NO_VECTOR_TERM | {"teacher.share": 0}),
-    "+ the teacher's scores": ("generative", T5 | NO_VECTOR_TERM),
-    "+ the teacher's vectors": ("generative", T5),
-    "The same, with the T5's layers frozen": ("generative", T5 | {"train.learning_rate": 0}),
-    "The same, with no gradient step": ("generative", T5 | {"train.steps": 0}),
-    "A tree of code vectors": ("tree", {"dsi.query_weight": 0}),
-    "+ pseudo-queries' vectors": ("tree", {}),
+DEEP = {"docids.symbols": 10}
+NO_STEP = {"train.steps": 0}
+SHORT_T5 = {"pseudo.count": 4, "train.steps": 100, "train.validations": 1}
+STAGES = {
+    "Code vectors, ten symbols a level": Row("tree", at_build=DEEP | {"dsi.query_weight": 0}),
+    "+ pseudo-queries' vectors": Row("tree", at_build=DEEP),
+    "+ wide docids, which makes `tree`": Row("tree"),
+    "+ prefixes trained on pseudo-queries": Row("generative"),
+    "`tree` + a map fitted to real queries": Row("generative", True, at_build=NO_STEP),
+    "+ prefixes and backbone trained, which makes `generative`": Row("generative", True),
+    "The same, without the map": Row("generative", True, at_build={"dsi.fit_queries": False}),
+    "t5-small, ten symbols a level, no gradient step": Row(T5, at_build=SHORT_T5 | NO_STEP | DEEP),
+    "+ wide docids": Row(T5, at_build=SHORT_T5 | NO_STEP),
+    "+ 100 steps": Row(T5, at_build=SHORT_T5),
 }
-
-
-def measure(trials: Trials, documents: list[Document], stage: str, steps: int) -> dict[str, float]:
-    preset, overrides = STAGES[stage]
-    length = {} if preset == "tree" else {"train.steps": steps}
-    trials.build(documents, preset, length | overrides | {"search.beams": BEAMS})
-    if preset == "codedsi":
-        return {"alone": trials.scores(documents, BEAMS)["mrr"]}
-    return {
-        "alone": trials.scores(documents, BEAMS, ALONE)["mrr"],
-        "planned": trials.scores(documents, BEAMS)["mrr"],
-    }
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--package", default=TEST_PACKAGES[0], metavar="NAME==VERSION")
-    arguments.add_argument("--size", type=int, default=1000, help="how many functions are indexed")
-    arguments.add_argument("--steps", type=int, default=300, help="that each T5 trains for")
-    options = arguments.parse_args()
+    arguments.add_argument("corpus", help="what experiments.six_languages writes")
+    arguments.add_argument("--size", type=int, default=10_000, help="how many functions are indexed")
+    arguments.add_argument(
+        "--stages", type=int, nargs="+", default=range(len(STAGES)), help="their numbers, from 0"
+    )
+    rest, overrides = split_overrides(sys.argv[1:])
+    options = arguments.parse_args(rest)
     trials = Trials(options.out)
-    functions = sample(package(options.package))[: options.size]
-    documents = [dataclasses.replace(each, name=None) for each in functions]
-    print(f"| Held-out MRR@{BEAMS}, pool {len(documents)} | Alone | With lexical planning |")
-    for stage in STAGES:
-        label = f"{stage} on {options.package}, pool {len(documents)}, {options.steps} steps"
-        figures = trials.get(label, functools.partial(measure, trials, documents, stage, options.steps))
-        print(f"| {stage} |", *(f"{mrr:.1f} |" for mrr in figures.values()), flush=True)
+    documents = without_names(multilingual_pool(options.corpus, options.size))
+    print(f"| Held-out MRR@{DEPTH}, pool {options.size} | Alone | With lexical planning |")
+    for number in options.stages:
+        name, stage = list(STAGES.items())[number]
+        cells = []
+        for at_search in (NARROW | ALONE, NARROW):
+            row = dataclasses.replace(stage, at_search=at_search)
+            job = functools.partial(measure, trials, documents, 4 * options.size // 5, row, overrides)
+            label = f"{name} on {options.corpus}, pool {options.size}, {at_search | overrides}"
+            cells.append(f"{trials.get(label, job)['mrr']:.1f} |")
+        print(f"| {name} |", *cells, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """What training adds: the presets `trained` and `generative` against methods that train on nothing.
 
-Every method reads the code alone, with no name. The queries are held out.
+Every method reads the code alone, with no name. The queries are held out, but in the one row that says so.
 """
 
 import dataclasses
 import functools
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 from benchmarks.common.corpora import hold_out, multilingual_pool, package, queries_of, sample
@@ -19,40 +20,64 @@ PACKAGES = ("textual==0.89.1", "django==5.1.4")
 DEPTH = 10
 MOST_QUERIES = 1000
 ALONE = {"dsi.lexical_weight": 0}
-# Each row's preset, whether its build is given the docstrings that are not held out, and its search settings.
-ROWS: dict[str, tuple[str, bool, dict[str, Any]]] = {
-    "bm25": ("bm25", False, {}),
-    "dense": ("dense", False, {}),
-    "hybrid": ("hybrid", False, {}),
-    "tree": ("tree", False, {}),
-    "tree, alone": ("tree", False, ALONE),
-    "tree, with docstrings": ("tree", True, {}),
-    "trained": ("trained", True, {}),
-    "generative": ("generative", True, {}),
-    "generative, alone": ("generative", True, ALONE),
+NARROW = {"search.beams": 10}
+T5 = str(Path(__file__).parents[1] / "configs" / "generative" / "t5.py")
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    config: str
+    has_docstrings: bool = False  # Its build is given those that are not held out.
+    at_search: dict[str, Any] = dataclasses.field(default_factory=dict)
+    at_build: dict[str, Any] = dataclasses.field(default_factory=dict)
+    asks_seen: bool = False  # It is asked those docstrings, in place of the others.
+
+
+ROWS = {
+    "bm25": Row("bm25"),
+    "dense": Row("dense"),
+    "hybrid": Row("hybrid"),
+    "tree": Row("tree"),
+    "tree, alone": Row("tree", False, ALONE),
+    "tree, with docstrings": Row("tree", True),
+    "tree, asked its docstrings": Row("tree", True, asks_seen=True),
+    "trained": Row("trained", True),
+    "generative, no real query": Row("generative"),
+    "generative, no real query, alone": Row("generative", False, ALONE),
+    "generative": Row("generative", True),
+    "generative, alone": Row("generative", True, ALONE),
+    "generative, alone, beam 10": Row("generative", True, ALONE | NARROW),
 }
 
 
 def measure(
-    trials: Trials, documents: list[Document], documented: int, row: str, overrides: dict[str, Any]
+    trials: Trials, documents: list[Document], documented: int, row: Row, overrides: dict[str, Any]
 ) -> dict[str, Any]:
-    preset, is_given_docstrings, at_search = ROWS[row]
-    given = documented if is_given_docstrings else 0
-    settings = overrides if preset in ("trained", "generative") else {}
-    name = json_digest([[each.id for each in documents], given, preset, settings])[:16]
+    """Rows that differ only in their search share a build. `overrides` are for `generative`."""
+    given = documented if row.has_docstrings else 0
+    settings = (overrides if row.config in ("generative", T5) else {}) | row.at_build
+    name = json_digest([[each.id for each in documents], given, Path(row.config).name, settings])[:16]
     folder = trials.indexes / name
     start = time.perf_counter()
-    build_index(documents[:given] + hold_out(documents[given:]), folder, config=preset, overrides=settings)
+    build_index(
+        documents[:given] + hold_out(documents[given:]), folder, config=row.config, overrides=settings
+    )
     seconds = time.perf_counter() - start
-    index = open_index(folder, overrides=at_search)
-    result = evaluate(index, queries_of(documents[documented:])[:MOST_QUERIES], k=DEPTH)
-    held_out = result["held_out"] if result["seen_queries"] else result
+    index = open_index(folder, overrides=row.at_search)
+    asked = documents[:documented] if row.asks_seen else documents[documented:]
+    result = evaluate(index, queries_of(asked)[:MOST_QUERIES], k=DEPTH)
+    if result["seen_queries"] and not row.asks_seen:
+        result = result["held_out"]
     return {
-        "mrr": 100 * held_out["mrr"],
-        "queries": held_out["queries"],
+        "mrr": 100 * result["mrr"],
+        "queries": result["queries"],
         "seconds": seconds,
         "report": index.report,
     }
+
+
+def without_names(pool: list[Document]) -> list[Document]:
+    return [dataclasses.replace(each, name=None) for each in pool]
 
 
 def main() -> None:
@@ -65,19 +90,21 @@ def main() -> None:
     rest, overrides = split_overrides(sys.argv[1:])
     options = arguments.parse_args(rest)
     trials = Trials(options.out)
-    print(f"| Package | Row | MRR@{DEPTH}, pool {options.size} | Held-out queries | Build, vectors reused |")
+    print(f"| Package | Row | MRR@{DEPTH}, pool {options.size} | Queries | Build, vectors reused |")
     if options.corpus:
         pools = {options.corpus: multilingual_pool(options.corpus, options.size)}
     else:
         pools = {name: sample(package(name)) for name in options.packages}
     for name, pool in pools.items():
-        documents = [dataclasses.replace(each, name=None) for each in pool[: options.size]]
+        documents = without_names(pool[: options.size])
         if len(documents) < options.size:
             raise SystemExit(f"{name} has only {len(documents)} documented functions")
         for row in options.rows:
+            if ROWS[row].has_docstrings and not options.documented:
+                continue
             label = f"{row} on {name}, {options.documented} of {options.size}, {sorted(overrides.items())}"
             result = trials.get(
-                label, functools.partial(measure, trials, documents, options.documented, row, overrides)
+                label, functools.partial(measure, trials, documents, options.documented, ROWS[row], overrides)
             )
             cells = name, row, f"{result['mrr']:.1f}", result["queries"], f"{result['seconds']:.0f} s"
             print("|", *(f"{cell} |" for cell in cells), flush=True)

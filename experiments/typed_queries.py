@@ -5,6 +5,7 @@ The code keeps its docs, as it does for a user. No query is trained on.
 
 import dataclasses
 import functools
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def with_its_docstring(document: Document) -> Document:
 
 def on_cosqa(folder: Path, preset: str, split: str = "dev") -> dict[str, Any]:
     documents = read_corpus(f"cosqa:{folder}")
-    if preset == "trained":
+    if preset in ("trained", "generative"):
         documents = [with_its_docstring(each) for each in documents]
     index = build_index(documents, measure.SCRATCH / f"cosqa-{preset}", config=preset)
     queries = read_queries(f"cosqa:{folder}@{split}")
@@ -52,10 +53,32 @@ def on_cosqa(folder: Path, preset: str, split: str = "dev") -> dict[str, Any]:
     return {"scores": scores, "pool": len(index), "report": index.report}
 
 
+def on_challenge(data: Path, preset: str) -> dict[str, Any]:
+    """Each language's judged functions are its pool."""
+    shutil.unpack_archive(
+        data / "codesearchnet-challenge.tar.xz", measure.SCRATCH / "challenge", filter="data"
+    )
+    results = {}
+    for folder in sorted((measure.SCRATCH / "challenge").iterdir()):
+        documents = read_corpus(folder / "corpus.jsonl")
+        index = build_index(documents, measure.SCRATCH / f"{folder.name}-{preset}", config=preset)
+        result = evaluate(index, read_queries(folder / "queries.jsonl"), k=DEPTH)
+        results[folder.name] = {name: result[name] for name in ("mrr", "ndcg@10", "queries", "documents")}
+    return results
+
+
+def print_challenge(trials: Trials, data: Path) -> None:
+    print("| Method | Held-out MRR@10 on the challenge, as the mean of its languages | NDCG@10 |")
+    for preset in ("bm25", "dense", "hybrid", "tree"):
+        results = trials.get(f"{preset} on the challenge", functools.partial(on_challenge, data, preset))
+        means = (100 * np.mean([each[name] for each in results.values()]) for name in ("mrr", "ndcg@10"))
+        print(f"| {preset} |", *(f"{mean:.1f} |" for mean in means), flush=True)
+
+
 def print_baselines(trials: Trials, folder: Path) -> None:
     print("| Method | Held-out MRR@10 on dev | On test | p against hybrid, on test |")
     scores = {}
-    for preset in ("hybrid", "bm25", "dense", "tree"):
+    for preset in ("hybrid", "bm25", "dense", "tree", "trained", "generative"):
         for split in ("dev", "test"):
             job = functools.partial(on_cosqa, folder, preset, split)
             scores[preset, split] = trials.get(f"{preset} on cosqa's {split}", job)["scores"]
@@ -66,13 +89,18 @@ def print_baselines(trials: Trials, folder: Path) -> None:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("data", type=Path, help="holds the folders cosqa and repositories")
+    arguments.add_argument("data", type=Path, help="holds cosqa, repositories and the challenge")
     arguments.add_argument("--sets", nargs="+", default=["cosqa", *VALIDATION, *TEST], metavar="NAME")
-    arguments.add_argument("--baselines", action="store_true", help="instead, each method on CoSQA")
+    arguments.add_argument(
+        "--baselines",
+        action="store_true",
+        help="instead, each method on CoSQA and the CodeSearchNet challenge",
+    )
     options = arguments.parse_args()
     trials = Trials(options.out)
     if options.baselines:
         print_baselines(trials, options.data / "cosqa")
+        print_challenge(trials, options.data)
         return
     print("| Set | Held-out queries | Pool | tree | trained | p | Map kept |")
     for name in options.sets:

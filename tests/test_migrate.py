@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from frozen.outcomes import all_losses, rankings
-from helpers import assert_names_its_method
+from helpers import assert_names_its_method, flags
 
-from codedsi_jax import open_index
+from codedsi_jax import load_dsi, open_index
 
 pytestmark = pytest.mark.slow
 
@@ -17,6 +17,13 @@ VERSIONS = ["version1", "version2"]
 # Each index's folder in an archive, with today's name of its method.
 INDEXES = {name: name for name in ("bm25", "tfidf", "dense", "hybrid")}
 INDEXES |= {"dsi": "tree", "thorough": "tree", "paper": "codedsi", "clustered": "codedsi"}
+
+FORMER_GENERATIVE = {
+    "bm25.k1": 2.0,
+    "dsi": {"lexical_weight": 1.0, "real_repeats": 4},
+    "teacher.real_share": 0.4,
+    "train": {"learning_rate": 1e-3, "head_learning_rate": 5e-4, "validations": 5},
+}
 
 
 @pytest.fixture(params=VERSIONS)
@@ -75,3 +82,28 @@ def test_a_generative_index_opens_ranks_alike_and_updates(cli, expected):
     assert_ranks(open_index("indexes/generative"), frozen["ranks"])
     cli("update", frozen["changed"], "--index", "indexes/generative").ok()
     assert "read_json" in rankings(open_index("indexes/generative"))[-1]
+
+
+@pytest.mark.parametrize("expected", VERSIONS[1:], indirect=True)
+def test_a_stopped_t5_goes_on_with_the_settings_that_its_preset_had(cli, expected):
+    """Its loss has changed since, so only its first steps' losses are the frozen ones."""
+    with tarfile.open(FROZEN / "version2-stopped.tar.xz") as archive:
+        archive.extractall(filter="data")
+    frozen = json.loads(Path("stopped.json").read_bytes())
+    command = [*frozen["command"], "runs/generative"]
+    cli(*command).refused("resume it with its own settings")
+    assert "resuming from step 2" in cli(*command, *flags(FORMER_GENERATIVE)).ok().err
+    assert all_losses(Path("runs/generative"))[:2] == frozen["losses"][:2]
+    assert len(all_losses(Path("runs/generative"))) == len(frozen["losses"])
+    assert all(
+        symbol in "0123456789" for docid in load_dsi("runs/generative").docids.values() for symbol in docid
+    )
+
+
+@pytest.mark.parametrize("expected", VERSIONS[1:], indirect=True)
+def test_an_update_writes_todays_version_and_keeps_the_docids(cli, expected):
+    before = load_dsi("indexes/trained").docids
+    cli("update", expected["indexes"]["trained"]["changed"], "--index", "indexes/trained").ok()
+    assert json.loads(Path("indexes/trained/manifest.json").read_bytes())["version"] == 3
+    after = load_dsi("indexes/trained").docids
+    assert len(before.items() & after.items()) == len(before) - 2  # One was removed, and one changed.

@@ -76,8 +76,8 @@ class Trials(Results):
         tree = Tree.load(data)
         postings = Postings.load(data)
         query_QxD = tree.scaled(stored_embedder(data, settings.dtype).embed(queries, "query"))
-        leaf_NxD = tree.vector_MxD[tree.path_NxT[:, -1]]
-        score_QxN = query_QxD @ leaf_NxD.T
+        leaves = tree.leaves()
+        score_QxN = query_QxD @ leaves.vector_NxD.T + leaves.bias_N
         rankings = []
         for query, score_N in zip(queries, score_QxN, strict=True):
             documents, bm25 = postings.scores(stems(query))

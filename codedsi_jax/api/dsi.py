@@ -1,5 +1,6 @@
 """Looks inside a DSI: its docids, its logits, its scores and its beams."""
 
+import dataclasses
 import functools
 import json
 import math
@@ -11,15 +12,21 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 
+from codedsi_jax import storage
+from codedsi_jax.corpus.seen import read_seen
 from codedsi_jax.decoding.beam import Beams, Decoding, beam_search
-from codedsi_jax.decoding.trie import DOCIDS, ROOT
+from codedsi_jax.decoding.trie import DOCIDS, ROOT, Trie
+from codedsi_jax.encoding.export import export_embedder
 from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import StoredDocuments
 from codedsi_jax.index.manifest import Manifest
 from codedsi_jax.index.opening import load_whole
 from codedsi_jax.index.settings import IndexSettings
 from codedsi_jax.methods.protocol import DocidDecoder
+from codedsi_jax.models.state import in_memory
+from codedsi_jax.storage.access import no_more_readable
 
 Prefix = tuple[str, ...]
 
@@ -36,8 +43,10 @@ class DSI:
     These calls run a step at a time, without `jax.jit`. For many queries, `Index.search_many` is far faster.
     """
 
-    def __init__(self, model: DocidDecoder, docids: dict[str, Prefix]) -> None:
+    def __init__(self, model: DocidDecoder, docids: dict[str, Prefix], folder: Path) -> None:
         self._model = model
+        self._folder = folder
+        self._seen = frozenset(read_seen(folder))
         self._docids = docids
         self._path_NxT = model.trie.paths()
 
@@ -45,6 +54,42 @@ class DSI:
     def docids(self) -> dict[str, tuple[str, ...]]:
         """Each document's id, with its docid."""
         return dict(self._docids)
+
+    @functools.cached_property
+    def model(self) -> nnx.Module:
+        """The Flax model, with its weights in memory. Changing it changes neither the index nor these calls.
+
+        With an encoder as its backbone, `model(token_BxL, mask_BxL, node_BxC)` gives the scores of those
+        nodes of `trie`, without the lexical term. With a T5 it has an `encoder`, a `decoder` and a `head`.
+        """
+        return in_memory(self._model.model())
+
+    @property
+    def trie(self) -> Trie:
+        """The docids' tree. Its documents are numbered in the order of `docids`."""
+        return self._model.trie
+
+    def tokenize(self, queries: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The queries as `model` reads them: their tokens, a row each, and a mask that is 0 at padding."""
+        tokens = self._model.query_tokens(_listed(queries))
+        return tokens.padded(np.arange(len(tokens)), int(tokens.lengths.max()))
+
+    def logit_array(self, queries: Sequence[str], prefix: Sequence[str] = ()) -> tuple[list[str], np.ndarray]:
+        """The symbols that may follow `prefix`, and their `logits` as an array with a row for each query."""
+        rows = [self.logits(query, prefix) for query in _listed(queries)]
+        return list(rows[0]), np.array([list(row.values()) for row in rows], np.float32)
+
+    def export_backbone(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the queries' encoder into a new folder, for sentence-transformers or transformers.
+
+        Of a T5, that is its encoder. The folder is closed to whoever cannot read the index.
+        """
+        target = Path(folder)
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"{target}: exists already; name a new folder")
+        backbone = dataclasses.replace(self._model.backbone(), seen=self._seen)
+        with no_more_readable(target, [self._folder]):
+            storage.write_folder(target, functools.partial(export_embedder, backbone))
 
     def logits(self, query: str, prefix: Sequence[str] = ()) -> dict[str, float]:
         """The model's logit for each symbol that may follow `prefix`. Empty if that names one document.
@@ -62,7 +107,7 @@ class DSI:
         if len(prefix) >= len(steps):
             return {}
         beams = steps[len(prefix)]
-        child_1x1xC, is_real_1x1xC = self._model.trie.children(np.asarray(beams.node_BxK))
+        child_1x1xC, is_real_1x1xC = self.trie.children(np.asarray(beams.node_BxK))
         logit_1x1xC = np.asarray(decoding.logits(beams, jnp.asarray(child_1x1xC)))
         children = zip(child_1x1xC[is_real_1x1xC].tolist(), logit_1x1xC[is_real_1x1xC].tolist(), strict=True)
         return {self._prefixes[child][-1]: logit for child, logit in children}
@@ -144,9 +189,15 @@ def load_dsi(index: str | os.PathLike[str]) -> DSI:
         if not ids:
             raise InputError(f"{index}: the index has no documents")
         docids = model.symbols(json.loads((data / DOCIDS).read_bytes()))
-        return DSI(model, dict(zip(ids, docids, strict=True)))
+        return DSI(model, dict(zip(ids, docids, strict=True)), data)
 
     return load_whole(index, load)
+
+
+def _listed(queries: Sequence[str]) -> list[str]:
+    if isinstance(queries, str) or not len(queries):
+        raise InputError("give a list of one or more queries")
+    return list(queries)
 
 
 def _begins_with(docid: Prefix, prefix: Prefix) -> bool:

@@ -36,7 +36,7 @@ def register_docids(
     *,
     settings: Settings = None,
 ) -> None:
-    """Adds a docid scheme to the method `codedsi`. The setting `docids.kind` chooses it.
+    """Adds a docid scheme to `codedsi`, `generative` and `tree`. The setting `docids.kind` chooses it.
 
     `scheme(documents, config)` gives a distinct docid for each document, in order. A docid is a text, whose
     symbols are its characters, or a sequence of words or numbers. An update calls the scheme on the whole
@@ -59,6 +59,19 @@ def register_loss(
     under `jax.jit`. With an augmentation it is averaged over the views.
     """
     _register(Kind.LOSS, name, loss, settings, built_in()["contrastive.loss"].choices)
+
+
+def register_dsi_loss(
+    name: str, loss: "Callable[[jax.Array, jax.Array, ConfigDict], jax.Array]", *, settings: Settings = None
+) -> None:
+    """Adds a loss for the method `generative`. The setting `dsi.loss` chooses it.
+
+    `loss(logit_QxC, target_QxC, config)` is called for each level of the docids, and returns one number: its
+    mean over the batch's queries. A row has the logits of the prefixes that compete at that level, and the
+    share of the target below each, which add up to 1. A place that holds no prefix has the logit -1e9 and
+    the share 0. It runs under `jax.jit`, and the levels' losses are added up.
+    """
+    _register(Kind.DSI_LOSS, name, loss, settings, built_in()["dsi.loss"].choices)
 
 
 def register_encoder(model_type: str, family: "EncoderFamily", *, settings: Settings = None) -> None:

@@ -107,3 +107,7 @@ def has_separate_docstring(document: Document) -> bool:
     if not document.docstring:
         return False
     return letters(document.docstring) not in letters(document.code)
+
+
+def has_separate_query(document: Document) -> bool:
+    return bool(document.queries) or has_separate_docstring(document)

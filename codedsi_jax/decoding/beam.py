@@ -49,6 +49,7 @@ def beam_search(
     is_open_M: jax.Array | None = None,
     *,
     eager: bool = False,
+    stops_early: bool = True,
 ) -> tuple[jax.Array, jax.Array]:
     """Documents and scores, both [batch, width] and best first. A row with too few ends in -1.
 
@@ -59,7 +60,8 @@ def beam_search(
 
     The search can be jitted. Levels of like fan-out share one `lax.while_loop`, so C may differ from step to
     step. With `eager` the loops are Python's, and the scorer sees real values: it can print them, stop in a
-    debugger, or use NumPy.
+    debugger, or use NumPy. The loops end once every beam is at a leaf. Turn `stops_early` off if the scorer
+    talks to other devices, so that all take as many steps.
     """
     trie = jax.tree.map(jnp.asarray, trie)
     is_open_M = None if is_open_M is None else jnp.asarray(is_open_M)
@@ -82,7 +84,8 @@ def beam_search(
         return Beams(beams.position + 1, node_BxK, score_BxK, cache)
 
     def unfinished(end: int, beams: Beams) -> jax.Array:
-        return (beams.position < end) & jnp.any((beams.score_BxK > DEAD) & ~_at_leaf(beams, trie))
+        goes_on = jnp.any((beams.score_BxK > DEAD) & ~_at_leaf(beams, trie)) if stops_early else True
+        return (beams.position < end) & goes_on
 
     # The first step stands outside the loops, because it has one beam to decode and not `width`.
     start = Beams(jnp.int32(0), jnp.full((batch, 1), ROOT, jnp.int32), jnp.zeros((batch, 1)), cache)

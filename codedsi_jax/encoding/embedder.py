@@ -34,6 +34,8 @@ from codedsi_jax.models.bert.model import Bert
 from codedsi_jax.models.families import Architecture, Backbone, family_of, read_architecture
 from codedsi_jax.models.layers import NO_DROPOUT, Dropout, Linear, positions_in_segments
 from codedsi_jax.models.state import for_inference, from_arrays, jit_method
+from codedsi_jax.models.t5.checkpoint import t5_architecture
+from codedsi_jax.models.t5.model import T5Encoder
 from codedsi_jax.models.weights.files import STATIC, model_folder, read_json, reading
 from codedsi_jax.models.weights.names import import_weights
 from codedsi_jax.models.weights.tensor_files import read_weights
@@ -217,6 +219,12 @@ def load_embedder(
     _check_length(embedder, "query", name)
     _check_length(embedder, "code", name)
     return embedder
+
+
+def t5_embedder(backbone: T5Encoder, tokenizer: Tokenizer) -> Embedder:
+    """The encoder of a DSI's T5, with mean pooling, so that it can be exported."""
+    encoder = Encoder(backbone, ("mean",), [], backbone.config.dtype)
+    return Embedder(encoder, tokenizer, Conventions(), t5_architecture(backbone.config))
 
 
 def _overruled(conventions: Conventions, settings: EncoderSettings, similarity: str | None) -> Conventions:

@@ -243,6 +243,6 @@ def _facts(index: Index, scores: Scores, ids: list[str]) -> dict[str, str]:
     source = f" from {index.root.name}" if index.root else ""
     return {
         "Method": " + ".join([index.method, *scores.conditions["stages"]]),
-        "Model": index._settings.model or "none",
+        "Model": index._settings.values.get("model", "none") or "that of its docids",
         "Corpus": f"{len(index):,} documents{source}, whose ids have the digest {mark}",
     }

@@ -92,7 +92,9 @@ def write_index(
     listing = listing_of(source, settings.corpus)
     sources = Sources.of(listing, Path(out)) if listing and not is_bucket(out) else None
     key = _input_key(source, listing, settings)
-    kept = KeptInput(out / folder.KEPT_INPUT, key if settings.model else None)  # With no model, it is quick.
+    kept = KeptInput(
+        out / folder.KEPT_INPUT, key if settings.has_model else None
+    )  # With no model, it is quick.
     given_input = functools.cache(lambda: kept.get(lambda: _read(source, listing, settings)))
 
     files = dataclasses.asdict(sources) if sources else None
@@ -134,7 +136,7 @@ def write_index(
         kept.keep()
         if sources and hosts.is_leader():
             draft.hide_from_git()
-            if settings.model and not (out / MANIFEST).exists():
+            if settings.has_model and not (out / MANIFEST).exists():
                 _publish_words(corpus, sources, Path(out), settings.values)
         report = {SNAPSHOT_STEP: draft.take_snapshot(snapshot_of, workdir, run)} if snapshot_of else {}
         report = method.build(corpus, draft.staging, workdir) | report

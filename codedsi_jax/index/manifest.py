@@ -14,7 +14,7 @@ from codedsi_jax.storage import Place, access
 from codedsi_jax.storage.digests import file_digest, json_digest
 
 FORMAT = "codedsi-index"
-VERSION = 2
+VERSION = 3
 MANIFEST = "manifest.json"
 _MOST_BYTES = 2**24
 

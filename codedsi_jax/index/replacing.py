@@ -14,6 +14,7 @@ from codedsi_jax.errors import InputError
 from codedsi_jax.index.documents import DOCUMENTS
 from codedsi_jax.index.manifest import MANIFEST, DamagedIndexError, Manifest, read_manifest
 from codedsi_jax.index.opening import WORDS, WORK
+from codedsi_jax.methods.stored_encoder import BACKBONE
 from codedsi_jax.models.weights.files import model_digest
 from codedsi_jax.settings import extensions
 from codedsi_jax.settings.extensions import Kind
@@ -49,7 +50,7 @@ def check_replaceable(out: Place, values: Values, corpus: Corpus, *, is_snapshot
     try:
         manifest = read_manifest(out)
     except DamagedIndexError:
-        if any(out.glob(f"data-*/{_T5_WEIGHTS}")):
+        if any(any(out.glob(f"data-*/{name}")) for name in (_T5_WEIGHTS, BACKBONE)):
             raise InputError(
                 f"{out}: holds a trained model, though its manifest is damaged; {advice}"
             ) from None

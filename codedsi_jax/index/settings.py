@@ -55,5 +55,5 @@ class IndexSettings:
         )
 
     @property
-    def model(self) -> str | None:
-        return self.values.get("model")
+    def has_model(self) -> bool:
+        return "model" in self.values

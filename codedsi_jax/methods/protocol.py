@@ -12,11 +12,14 @@ from codedsi_jax.corpus.records import Corpus, Found
 from codedsi_jax.storage import Place
 
 if TYPE_CHECKING:
+    from flax import nnx
     from ml_collections import ConfigDict
 
     from codedsi_jax.decoding.beam import Decoding
     from codedsi_jax.decoding.trie import Trie
     from codedsi_jax.encoding.conventions import BaseEmbedder
+    from codedsi_jax.encoding.embedder import Embedder
+    from codedsi_jax.encoding.tokenizer import Tokens
 
 
 class Retriever(Protocol):
@@ -104,3 +107,10 @@ class DocidDecoder(Protocol):
         """Of the docids that its index stores: a symbol for each step of the decoder."""
 
     def decoding(self, query: str) -> "Decoding": ...
+
+    def query_tokens(self, queries: Sequence[str]) -> "Tokens": ...
+
+    def model(self) -> "nnx.Module": ...
+
+    def backbone(self) -> "Embedder":
+        """The part of the model that reads the query."""

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from codedsi_jax.encoding.embedder import Embedder
 
 ENCODER = "encoder"
+BACKBONE = "backbone"  # The encoder of the queries, if training has made it differ.
+T5_DESCRIPTION = "model.json"  # In its place, if the backbone is a T5.
 VECTORS = "vectors.safetensors"  # What it made of the documents.
 
 _FEW_TEXTS = 32  # NumPy encodes these in less time than JAX takes to start.
@@ -49,16 +51,16 @@ def copy_embedder(old: Path, folder: Path) -> None:
     add_seen(folder, keys=read_seen(old))
 
 
-def stored_embedder(folder: Path, dtype: str) -> "Embedder":
+def stored_embedder(folder: Path, dtype: str, name: str = ENCODER) -> "Embedder":
     from codedsi_jax.encoding.embedder import load_embedder
     from codedsi_jax.parallel.chips import search_dtype
 
-    return load_embedder(str(folder / ENCODER), search_dtype(dtype))
+    return load_embedder(str(folder / name), search_dtype(dtype))
 
 
-def numpy_embedder(folder: Path) -> NumpyEmbedder | None:
+def numpy_embedder(folder: Path, name: str = ENCODER) -> NumpyEmbedder | None:
     """None for a family that has no NumPy path."""
-    return NumpyEmbedder(folder / ENCODER) if has_numpy_path(folder / ENCODER) else None
+    return NumpyEmbedder(folder / name) if has_numpy_path(folder / name) else None
 
 
 def updating_embedder(changes: Changes, dtype: str) -> BaseEmbedder:

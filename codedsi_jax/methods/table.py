@@ -68,7 +68,7 @@ class BoundMethod:
         return self._code("builder").update(corpus, self.settings, folder, workdir, changes)
 
     def load(self, folder: Path, *, for_one_query: bool = False) -> Retriever:
-        if for_one_query and isinstance(self.settings, TreeSettings | DenseSettings):
+        if for_one_query and isinstance(self.settings, TreeSettings | GenerativeSettings | DenseSettings):
             return self._code("loader").load(folder, self.settings, for_one_query=True)
         return self._code("loader").load(folder, self.settings)
 

@@ -1,44 +1,33 @@
 """The default method: a tree of clustered docids over an encoder, with an embedding for each prefix."""
 
-import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.corpus.seen import add_seen
 from codedsi_jax.corpus.validation import held_out_queries
-from codedsi_jax.decoding.trie import Trie
-from codedsi_jax.lexical.postings import Postings
 from codedsi_jax.methods.protocol import VectorRetriever
 from codedsi_jax.methods.settings import TreeSettings
 from codedsi_jax.methods.stored_encoder import (
+    ENCODER,
     copy_embedder,
     corpus_embedder,
-    numpy_embedder,
     store_embedder,
-    stored_embedder,
     updating_embedder,
 )
-from codedsi_jax.one_query.ranking import TreeOnDisk
+from codedsi_jax.methods.tree_retriever import load_tree
 from codedsi_jax.parallel import hosts
-from codedsi_jax.prefix_tree.planning import Planner
-from codedsi_jax.prefix_tree.start import as_indexed, save_tree, warm_tree
-from codedsi_jax.prefix_tree.tree import Tree
+from codedsi_jax.prefix_tree.start import save_tree, warm_tree
 from codedsi_jax.prefix_tree.update import updated_tree
 from codedsi_jax.pseudo.wording import generate_queries
 from codedsi_jax.storage import Place
-
-if TYPE_CHECKING:
-    from codedsi_jax.decoding.beam import Decoding
-    from codedsi_jax.prefix_tree.search import TreeSearch
 
 
 def build(corpus: Corpus, settings: TreeSettings, folder: Path, workdir: Place) -> dict[str, Any]:
     embedder = corpus_embedder(settings, corpus, "cosine")
     generated = generate_queries(corpus.documents, settings.writer, workdir)
-    tree = warm_tree(embedder, as_indexed(corpus.documents, settings), generated, settings, workdir)
+    tree = warm_tree(embedder, corpus, generated, settings, workdir)
     report: dict[str, Any] = {}
     checked_queries: list[str] = []
     if settings.fit:
@@ -65,26 +54,4 @@ def update(
 
 
 def load(folder: Path, settings: TreeSettings, *, for_one_query: bool = False) -> VectorRetriever:
-    planner = Planner(Postings.load(folder), settings.lexical_weight)
-    if for_one_query and (embedder := numpy_embedder(folder)):
-        return VectorRetriever(embedder, TreeOnDisk(folder, planner, settings.beams))
-    from codedsi_jax.prefix_tree.search import TreeSearch  # It imports JAX.
-
-    return TreeRetriever(
-        stored_embedder(folder, settings.dtype), TreeSearch(Tree.load(folder), planner, settings.beams)
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class TreeRetriever(VectorRetriever):
-    rank: "TreeSearch"
-
-    @property
-    def trie(self) -> Trie:
-        return self.rank.trie
-
-    def symbols(self, docids: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
-        return list(map(tuple, docids))
-
-    def decoding(self, query: str) -> "Decoding":
-        return self.rank.decoding(query, self.embedder.embed([query], "query"))
+    return load_tree(folder, ENCODER, settings, for_one_query=for_one_query, has_planned_logits=True)

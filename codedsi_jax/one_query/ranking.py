@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from codedsi_jax import migrate
 from codedsi_jax.corpus.records import Found, as_found
 from codedsi_jax.decoding.trie import NO_DOCUMENT, ROOT, TRIE, Trie, open_nodes
 from codedsi_jax.lexical.postings import top_k
 from codedsi_jax.prefix_tree.planning import Planner
-from codedsi_jax.prefix_tree.tree import TREE, filled_paths, prefix_scores, sample_of_leaves, spread_of
+from codedsi_jax.prefix_tree.tree import TREE, best_bonus, filled_paths, sample_of_leaves, spread_of
 from codedsi_jax.storage.arrays import OnDisk
 
 _ROWS_AT_ONCE = 2048
@@ -22,6 +23,7 @@ class TreeOnDisk:
         self._arrays = OnDisk(folder / TREE)
         self._trie = Trie.load(folder / TRIE)
         self._path_NxT = filled_paths(self._trie)
+        self._bias_M = migrate.node_biases(self._arrays)
         self._planner = planner
         self._beams = beams
         sample_NxD = self._arrays.rows("vectors", sample_of_leaves(self._path_NxT))
@@ -45,17 +47,18 @@ class TreeOnDisk:
         is_open_M: np.ndarray | None,
     ) -> Found:
         node_K = np.array([ROOT])
-        for above_J in self._path_NxT[planned_J].T:
+        for above_J, fan_out in zip(self._path_NxT[planned_J].T, self._trie.fan_outs, strict=True):
             is_leaf_K = self._trie.document[node_K] != NO_DOCUMENT
             if is_leaf_K.all():
                 break
-            child_KxC, is_real_KxC = self._trie.children(node_K)
+            child_KxC, is_real_KxC = self._trie.children(node_K, fan_out)
             child_KxC[is_leaf_K, 0] = node_K[is_leaf_K]  # A beam at a leaf stays there.
             is_real_KxC[is_leaf_K, 0] = True
             node_C = child_KxC[is_real_KxC]
             if is_open_M is not None:
                 node_C = node_C[is_open_M[node_C]]
-            score_C = prefix_scores(self._arrays.rows("vectors", node_C), query_D, node_C, above_J, bonus_J)
+            (product_C,) = _products(query_D[None], self._arrays.rows("vectors", node_C))
+            score_C = product_C + self._bias_M[node_C] + best_bonus(node_C, above_J, bonus_J)
             best_K = top_k(score_C, max(self._beams, k))
             node_K = node_C[best_K]
             score_K = score_C[best_K]

@@ -20,6 +20,8 @@ RULES: dict[str, tuple[str, ...]] = {
 
 Axes = tuple[str | None, ...]
 
+BY_WIDTH: Axes = (None, "width")
+
 
 def partition(axes: Axes, shape: tuple[int, ...], mesh: Mesh | AbstractMesh) -> PartitionSpec:
     """An axis stays whole if it has no name, or if its devices cannot share it equally."""
@@ -66,6 +68,25 @@ def split_by_batch(x: jax.Array) -> jax.Array:
 def look_up(table_VxD: jax.Array, ids: jax.Array) -> jax.Array:
     """Gathers the table first. Left alone, the compiler gives every device the rows of the whole batch."""
     return split_by_batch(_pinned(table_VxD, ())[ids])
+
+
+def row_products(table_MxD: jax.Array, row_C: jax.Array, x_D: jax.Array) -> jax.Array:
+    """Of those rows with `x_D`. Both may have leading axes. Equal rows give equal sums, and so tie."""
+    return (table_MxD[row_C] * x_D[..., None, :]).sum(-1)
+
+
+def sharded_products(table_MxD: jax.Array, row_BxC: jax.Array, x_BxD: jax.Array) -> jax.Array:
+    """`row_products` for a table with the axes `BY_WIDTH`. It stays where it is, and only the sums travel."""
+    mesh = _current_mesh()
+    if mesh is None or (columns := partition(BY_WIDTH, table_MxD.shape, mesh))[1] is None:
+        return row_products(table_MxD, row_BxC, x_BxD)
+
+    def summed(*parts: jax.Array) -> jax.Array:
+        return jax.lax.psum(row_products(*parts), FSDP)
+
+    rows = PartitionSpec(DATA)
+    both = PartitionSpec(DATA, *[None] * (x_BxD.ndim - 2), FSDP)
+    return jax.shard_map(summed, in_specs=(columns, rows, both), out_specs=rows)(table_MxD, row_BxC, x_BxD)
 
 
 def on_each_device(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from codedsi_jax.plan.host import host_needs
 from codedsi_jax.plan.targets import Nodes, Target
 from codedsi_jax.plan.workloads import Workload, workloads
 from codedsi_jax.settings.schema import Values
@@ -33,9 +34,20 @@ _FREE = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-
 _CALLS = ("while", "conditional", "call", "async-start")
 
 
-def plan(values: Values, target: Target, devices: Sequence[Any], documents: int) -> dict[str, Any]:
+def plan(
+    values: Values, target: Target, devices: Sequence[Any], documents: int, host_gib: float | None = None
+) -> dict[str, Any]:
+    """`host_gib` is each host's memory, if that is not the usual one for the target."""
     compiler = devices[0].platform
     programs = [measure(each, target, compiler) for each in workloads(values, documents, devices)]
+    needs = host_needs(values, documents)
+    present = host_gib or target.host_gib
+    host = {
+        "gib": needs.memory / 2**30,
+        "gib_present": present,
+        "scratch_gib": needs.scratch / 2**30,
+        "fits": needs.memory <= present * 2**30,
+    }
     return {
         "topology": target.name,
         "chips": target.chips,
@@ -43,7 +55,8 @@ def plan(values: Values, target: Target, devices: Sequence[Any], documents: int)
         "compiler": compiler,
         "documents": documents,
         "programs": programs,
-        "fits": all(program["fits"] for program in programs),
+        "host": host,
+        "fits": all(each["fits"] for each in [*programs, host]),
     }
 
 

@@ -25,12 +25,13 @@ class _Family:
     gib: float  # Of one chip.
     cores: int  # Of one chip. A slice's name counts cores.
     shapes: tuple[str, ...]
+    host_gib: float  # Of a machine with four chips.
 
 
 FAMILIES = {
-    "v5e": _Family("v5e", 16, 1, _FLAT),
-    "v5p": _Family("v5", 95, 2, _CUBIC),
-    "v6e": _Family("v6e", 32, 1, _FLAT),
+    "v5e": _Family("v5e", 16, 1, _FLAT, 192),
+    "v5p": _Family("v5", 95, 2, _CUBIC, 448),
+    "v6e": _Family("v6e", 32, 1, _FLAT, 720),
 }
 
 
@@ -50,6 +51,10 @@ class Slice:
         if size not in sizes:
             raise InputError(f"--topology is {name!r}; {kind} comes in {', '.join(map(str, sizes))}")
         return cls(name, size // family.cores, family.gib, family, sizes[size])
+
+    @property
+    def host_gib(self) -> float:
+        return self._family.host_gib
 
     def devices(self) -> Sequence[Any]:
         """Known to the TPU compiler alone. No TPU and no metadata server is asked."""
@@ -169,6 +174,11 @@ class Nodes:
     @property
     def gib(self) -> float:
         return round(self.gpu.memory / 2**30, 1)
+
+    @property
+    def host_gib(self) -> float:
+        """Nodes differ. This takes one to have as much memory as its GPUs, and most have more."""
+        return round(min(self.chips, _PER_NODE) * self.gib, 1)
 
     def utilisation(self, flops: int, moved: int) -> float:
         """The share of its peak that one GPU can reach, if it does `flops` and moves so many bytes."""

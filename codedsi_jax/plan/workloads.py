@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from codedsi_jax.contrastive.settings import DualEncoderSettings
 from codedsi_jax.contrastive.task import PairTask
 from codedsi_jax.contrastive.train import embedder_to_train
-from codedsi_jax.decoding.trie import Trie, trie_of_rows
+from codedsi_jax.decoding.trie import trie_of_rows
 from codedsi_jax.encoding import top_k
 from codedsi_jax.encoding.batches import queries_at_once
 from codedsi_jax.encoding.embedder import TOKENS_ON_ACCELERATOR, Embedder, embed_rows, load_embedder
@@ -27,11 +27,13 @@ from codedsi_jax.methods.codedsi.index.task import DocidTask, Examples
 from codedsi_jax.methods.codedsi.model import INDEXING_PREFIX, RETRIEVAL_PREFIX, DocidT5
 from codedsi_jax.methods.codedsi.search import search as codedsi_search
 from codedsi_jax.methods.codedsi.settings import CodeDsiSettings
-from codedsi_jax.methods.generative.model import PrefixT5
-from codedsi_jax.methods.generative.search import search as generative_search
+from codedsi_jax.methods.generative import teacher
+from codedsi_jax.methods.generative.backbones import Pretrained
+from codedsi_jax.methods.generative.encoder import EncoderStudent
 from codedsi_jax.methods.generative.settings import GenerativeSettings
-from codedsi_jax.methods.generative.task import TeacherTask
-from codedsi_jax.methods.generative.teacher import TeacherTargets
+from codedsi_jax.methods.generative.t5.search import search as t5_search
+from codedsi_jax.methods.generative.t5.student import T5Student
+from codedsi_jax.methods.generative.training import task_for
 from codedsi_jax.methods.settings import DenseSettings, TreeSettings
 from codedsi_jax.models import lora
 from codedsi_jax.models.llama import sampling as llama_sampling
@@ -45,15 +47,16 @@ from codedsi_jax.parallel.chips import search_dtype
 from codedsi_jax.parallel.mesh import batch_shards, by_rows, make_mesh, replicated
 from codedsi_jax.parallel.sharding import placed_shapes
 from codedsi_jax.prefix_tree import search as tree
+from codedsi_jax.prefix_tree.docids import fan_outs
 from codedsi_jax.prefix_tree.planning import Planner
-from codedsi_jax.prefix_tree.search import BEAMS_AT_ONCE
-from codedsi_jax.prefix_tree.tree import Tree, digit_trie
+from codedsi_jax.prefix_tree.tree import Tree
 from codedsi_jax.settings.groups import read
 from codedsi_jax.settings.schema import Values
 from codedsi_jax.training.settings import TrainSettings
 from codedsi_jax.training.step import Step, Task
 
 _DEPTH = 100
+_PLAN: list[tuple[Any, int]] = [(np.int32, Planner.size), (np.float32, Planner.size)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,35 +119,36 @@ def _codedsi(settings: CodeDsiSettings, documents: int, devices: Sequence[Any]) 
 
 
 def _generative(settings: GenerativeSettings, documents: int, devices: Sequence[Any]) -> list[Workload]:
+    """It is planned as if it had real queries to learn from and to validate on."""
     mesh = make_mesh(settings.train, devices)
-    folder = model_folder(settings.model)
     dtype = search_dtype(settings.dtype, devices)
-    embedder = load_embedder(settings.docid_encoder, dtype, settings.encoder)
-    docids = _docids(documents, "clustered")
-    trie = digit_trie(docids)
-    vector_MxE = np.zeros((len(trie.symbol), embedder.encoder.width), np.float32)
-    prefixes = Tree(docids, trie, vector_MxE, None, vector_MxE[:1], np.zeros(documents, bool))
+    pretrained = Pretrained.load(settings, dtype)
+    width = pretrained.docid_encoder.encoder.width
+    prefixes = _blank_tree(documents, settings.symbols, width)
+    student = pretrained.student(prefixes, settings, has_real_checks=True)
+    if isinstance(student, EncoderStudent) and student.is_foreign:
+        student = student.with_last_layer(np.zeros((student.embedder.encoder.width, width), np.float32))
 
-    def model(dtype: str) -> PrefixT5:
-        return PrefixT5.from_t5(load_t5(folder, dtype), settings.decoder_layers, prefixes, settings.seed)
+    kind = teacher.example_type(student.longest, min(settings.teacher.depth, documents), width)
+    rows = np.zeros(settings.train.batch_size, kind)
+    rows["length"] = 0 if student.read == "none" else student.longest
+    examples = teacher.Examples.spooled([rows], kind)
+    if isinstance(student, T5Student):
+        examples = dataclasses.replace(examples, vocabulary=np.arange(student.model.encoder.vocabulary))
+    task = task_for(student, examples, batch_shards(mesh))
+    training = _training("training step", student.trainable(), task, settings.train, mesh)
 
-    trained = model(settings.train.dtype)
-    size = settings.train.batch_size
-    length = settings.query_length + Tokenizer.load(folder, trained.encoder.vocabulary).special_count
-    query_QxE = np.zeros((size, embedder.encoder.width), np.float32)
-    share_QxK = np.ones((size, settings.teacher.depth + 1), np.float32)
-    targets = TeacherTargets(np.zeros(share_QxK.shape, int), share_QxK, query_QxE)
-    task = TeacherTask(_tokens(size, length), targets, 0, trie, settings, batch_shards(mesh))
-    task.vocabulary = np.arange(trained.encoder.vocabulary)
-    training = _training("training step", trained, task, settings.train, mesh)
-
-    pure = as_pure(for_inference(model(dtype), dtype, devices), generative_search, trie, prefixes.path_NxT)
-    width = min(settings.beams, documents)
-    rows = [(np.int32, length), (np.int32, length), (np.int32, Planner.size), (np.float32, Planner.size)]
-    search = _over_rows(
-        "beam search", *pure, devices, queries_at_once(width, on_cpu=False), rows, width=width
-    )
-    return [training, _encoding(embedder, devices), search]
+    if isinstance(student, T5Student):
+        model = for_inference(student.computing_in(dtype), dtype, devices)
+        pure = as_pure(model, t5_search, tree.Prefixes.of(prefixes))
+        beams = min(settings.beams, documents)
+        arrays = [(np.int32, student.longest), (np.int32, student.longest), *_PLAN]
+        search = _over_rows(
+            "beam search", *pure, devices, queries_at_once(beams, on_cpu=False), arrays, width=beams
+        )
+    else:
+        search = _tree_search(prefixes, settings.beams, devices)
+    return [training, _encoding(pretrained.docid_encoder, devices), search]
 
 
 def _dense(settings: DenseSettings, documents: int, devices: Sequence[Any]) -> list[Workload]:
@@ -166,14 +170,32 @@ def _dense(settings: DenseSettings, documents: int, devices: Sequence[Any]) -> l
 
 def _tree(settings: TreeSettings, documents: int, devices: Sequence[Any]) -> list[Workload]:
     embedder = load_embedder(settings.model, search_dtype(settings.dtype, devices), settings.encoder)
-    trie: Trie = digit_trie(_docids(documents, "clustered"))
-    vector_MxD: Any = np.zeros((len(trie.symbol), embedder.encoder.width), np.float32)  # Never touched.
-    decoder = tree.Decoder(trie, vector_MxD, trie.paths())
-    width = min(settings.beams, documents)
-    rows = [(np.float32, embedder.encoder.width), (np.int32, Planner.size), (np.float32, Planner.size)]
-    each = max(BEAMS_AT_ONCE // width, 1)
-    search = _over_rows("beam search", tree.search, decoder, devices, each, rows, width=width)
-    return [_encoding(embedder, devices), search]
+    prefixes = _blank_tree(documents, settings.symbols, embedder.encoder.width)
+    return [_encoding(embedder, devices), _tree_search(prefixes, settings.beams, devices)]
+
+
+def _tree_search(prefixes: Tree, beams: int, devices: Sequence[Any]) -> Workload:
+    width = min(beams, len(prefixes.path_NxT))
+    rows = [(np.float32, prefixes.vector_MxD.shape[1]), *_PLAN]
+    each = tree.queries_at_once(prefixes.trie, width)
+    return _over_rows(
+        "beam search", tree.search, tree.Prefixes.of(prefixes), devices, each, rows, width=width
+    )
+
+
+def _blank_tree(documents: int, symbols: int, width: int) -> Tree:
+    """Its clusters are even, but it is padded as if they were full. A registered scheme is planned so too."""
+    widths = fan_outs(documents, symbols)
+    rest_N = np.arange(documents)
+    columns = []
+    for fan_out in widths:
+        rest_N, symbol_N = np.divmod(rest_N, fan_out)
+        columns.append(symbol_N)
+    symbol_NxT = np.column_stack(columns)
+    symbol_NxT[-1] = [*symbol_NxT[0, :-1], documents]  # So that one path has every level.
+    trie = dataclasses.replace(trie_of_rows(symbol_NxT), fan_outs=tuple(widths))
+    vector_MxD = np.broadcast_to(np.float32(0), (len(trie.symbol), width))
+    return Tree([], trie, vector_MxD, vector_MxD[:, 0], vector_MxD[:1], np.zeros(documents, bool))
 
 
 def _gift(settings: GiftSettings, devices: Sequence[Any]) -> list[Workload]:
@@ -261,14 +283,19 @@ def _over_rows(
     rows: Sequence[tuple[Any, int]],
     **static: Any,
 ) -> Workload:
-    """Each device gets `each` rows of arrays whose types and lengths are `rows`."""
-    mesh = inference.row_mesh(devices)
-    count = each * len(devices)
+    """Each device, or each group that shares a table, gets `each` rows whose types and lengths are `rows`."""
+    mesh = inference.row_mesh(devices, shared)
+    count = each * mesh.shape[inference.ROWS]
     arrays = [
         _shape((count, n), dtype, NamedSharding(mesh, PartitionSpec(inference.ROWS))) for dtype, n in rows
     ]
+    shapes = jax.tree.map(
+        lambda array, spec: _shape(array.shape, array.dtype, NamedSharding(mesh, spec)),
+        shared,
+        inference.shared_specs(shared),
+    )
     program = inference.over_rows(function, mesh, count, **static)
-    return Workload(name, functools.partial(program.trace, _shapes((shared, {}), replicated(mesh)), *arrays))
+    return Workload(name, functools.partial(program.trace, (shapes, {}), *arrays))
 
 
 def _docids(documents: int, kind: str) -> list[str]:

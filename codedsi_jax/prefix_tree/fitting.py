@@ -3,14 +3,13 @@
 import dataclasses
 import logging
 import random
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
 import scipy.special
 
-from codedsi_jax.corpus.records import Corpus, Document, Generated, real_queries, without_queries
+from codedsi_jax.corpus.records import Corpus, Generated, real_queries, spool, without_queries
 from codedsi_jax.corpus.seen import query_key
 from codedsi_jax.corpus.source.strip import stripped
 from codedsi_jax.corpus.validation import Validation
@@ -18,15 +17,13 @@ from codedsi_jax.encoding.conventions import BaseEmbedder
 from codedsi_jax.prefix_tree.planning import Planner, plan_postings
 from codedsi_jax.prefix_tree.settings import PrefixTreeSettings
 from codedsi_jax.prefix_tree.start import as_indexed, leaf_vectors
-from codedsi_jax.prefix_tree.tree import Tree
+from codedsi_jax.prefix_tree.tree import SHARPNESS, Tree
 from codedsi_jax.storage import Place
 
 log = logging.getLogger(__name__)
 
 _FEWEST_DOCUMENTS = 100  # With a query, for a quarter of them to be set aside.
 _MOST_QUERIES = 5000  # The fit holds a score for each query and each of their documents.
-
-SHARPNESS = 1.5  # A score times this is a logit.
 
 _ITERATIONS = 25
 
@@ -163,9 +160,9 @@ class _Competitions:
     ) -> None:
         bare = list(map(without_queries, stripped(corpus.documents, docs=True, comments=False)))
         indexed = as_indexed(corpus.documents, settings)
-        self._leaf_NxD = tree.untrained_leaves()
+        self._leaf_NxD = tree.leaves().vector_NxD
         if other := [number for number in sorted(pool) if bare[number] != indexed[number]]:
-            documents: Sequence[Document] = [bare[number] for number in other]
+            documents = spool(bare[number] for number in other)
             written = [generated[number] for number in other]
             self._leaf_NxD[other] = leaf_vectors(embedder, documents, written, settings, workdir)
         self._planner = Planner(plan_postings(bare, settings.bm25), settings.lexical_weight)

@@ -11,23 +11,37 @@ from codedsi_jax.corpus.records import Found
 from codedsi_jax.decoding.beam import Beams, Decoding, Scorer, beam_search
 from codedsi_jax.decoding.trie import Trie, open_nodes
 from codedsi_jax.encoding.top_k import joined, query_batches
-from codedsi_jax.parallel.inference import OverRows, device_count
+from codedsi_jax.parallel.inference import OverRows, Table
 from codedsi_jax.prefix_tree.planning import Planner
-from codedsi_jax.prefix_tree.tree import Tree, prefix_scores
+from codedsi_jax.prefix_tree.tree import Tree, best_bonus
 
-BEAMS_AT_ONCE = 2048
+_SCORED_AT_ONCE = 2**16  # Nodes, in one step of a batch.
 
 
-class Decoder(NamedTuple):
-    """Holds NumPy arrays on the host and JAX arrays on a device."""
+class Prefixes(NamedTuple):
+    """A tree, as a search needs it. Holds NumPy arrays on the host and JAX arrays on a device."""
 
     trie: Trie
-    vector_MxD: Any
+    table: Table
+    bias_M: Any
     path_NxT: Any
+
+    @classmethod
+    def of(cls, tree: Tree) -> "Prefixes":
+        return cls(tree.trie, Table(tree.vector_MxD), tree.bias_M, tree.path_NxT)
+
+    def scores(self, node_BxKxC: jax.Array, query_BxKxD: jax.Array) -> jax.Array:
+        return self.table.products(node_BxKxC, query_BxKxD) + self.bias_M[node_BxKxC]
+
+    def bonuses(
+        self, beams: Beams, node_BxKxC: jax.Array, planned_BxJ: jax.Array, bonus_BxJ: jax.Array
+    ) -> jax.Array:
+        above_BxJ = self.path_NxT[planned_BxJ, beams.position]
+        return best_bonus(node_BxKxC, above_BxJ[:, None], bonus_BxJ[:, None])
 
 
 def search(
-    decoder: Decoder,
+    prefixes: Prefixes,
     query_BxD: jax.Array,
     planned_BxJ: jax.Array,
     bonus_BxJ: jax.Array,
@@ -35,55 +49,56 @@ def search(
     width: int,
     is_open_M: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array]:
-    scorer = prefix_scorer(decoder, query_BxD, planned_BxJ, bonus_BxJ)
-    return beam_search(scorer, (), decoder.trie, len(query_BxD), width, is_open_M)
+    scorer = prefix_scorer(prefixes, query_BxD, planned_BxJ, bonus_BxJ)
+    is_alone = not prefixes.table.is_shared(query_BxD.shape[1])
+    return beam_search(scorer, (), prefixes.trie, len(query_BxD), width, is_open_M, stops_early=is_alone)
 
 
 def prefix_scorer(
-    decoder: Decoder, query_BxD: jax.Array, planned_BxJ: jax.Array, bonus_BxJ: jax.Array
+    prefixes: Prefixes, query_BxD: jax.Array, planned_BxJ: jax.Array, bonus_BxJ: jax.Array
 ) -> Scorer:
-    path_BxJxT = decoder.path_NxT[planned_BxJ]
-
     def scorer(beams: Beams, child_BxKxC: jax.Array, _: jax.Array) -> tuple[jax.Array, tuple[()]]:
-        above_Bx1xJ = path_BxJxT[:, None, :, beams.position]
-        vector_BxKxCxD = decoder.vector_MxD[child_BxKxC]
-        return prefix_scores(
-            vector_BxKxCxD, query_BxD[:, None], child_BxKxC, above_Bx1xJ, bonus_BxJ[:, None]
-        ), ()
+        score_BxKxC = prefixes.scores(child_BxKxC, query_BxD[:, None])
+        return score_BxKxC + prefixes.bonuses(beams, child_BxKxC, planned_BxJ, bonus_BxJ), ()
 
     return scorer
 
 
-class TreeSearch:
-    """Everything that follows the encoding of a query."""
+def queries_at_once(trie: Trie, width: int) -> int:
+    """For each device, or each group of them."""
+    scored = max(trie.fan_outs[0], width * max(trie.fan_outs[1:], default=0))
+    return max(_SCORED_AT_ONCE // scored, 1)
 
-    def __init__(self, tree: Tree, planner: Planner, beams: int) -> None:
-        self._decoder = Decoder(tree.trie, tree.vector_MxD, tree.path_NxT)
-        self._search = OverRows(search, self._decoder)
-        self._scaled = tree.scaled
+
+class TreeSearch:
+    """Everything that follows the encoding of a query. By default it runs on the devices of all hosts."""
+
+    def __init__(
+        self, tree: Tree, planner: Planner, beams: int, devices: Sequence[Any] | None = None
+    ) -> None:
+        self._search = OverRows(search, Prefixes.of(tree), devices)
         self._beams = beams
-        self._path_NxT = tree.path_NxT
-        self.trie = tree.trie
+        self.tree = tree
         self.planner = planner
 
     def __call__(
         self, queries: Sequence[str], query_QxD: np.ndarray, k: int, allowed_N: np.ndarray | None = None
     ) -> Found:
-        width = min(max(self._beams, k), len(self._path_NxT))
-        scaled_QxD = self._scaled(query_QxD)
         planned_QxJ, bonus_QxJ = self.planner.plan(queries, allowed_N)
-        batches = query_batches(len(queries), max(BEAMS_AT_ONCE // width, 1), device_count())
-        pruned = self._search.sharing(is_open_M=open_nodes(self._path_NxT, allowed_N))
+        width = min(max(self._beams, k), len(self.tree.docids))
+        scaled_QxD = self.tree.scaled(query_QxD)
+        batches = query_batches(len(query_QxD), queries_at_once(self.tree.trie, width), self._search.groups)
+        pruned = self._search.sharing(is_open_M=open_nodes(self.tree.path_NxT, allowed_N))
         parts = [
             pruned(scaled_QxD[rows], planned_QxJ[rows], bonus_QxJ[rows], width=width) for rows in batches
         ]
-        document_QxK, score_QxK = joined(parts, len(queries))
+        document_QxK, score_QxK = joined(parts, len(query_QxD))
         return document_QxK[:, :k], score_QxK[:, :k]
 
     def decoding(self, query: str, query_1xD: np.ndarray) -> Decoding:
         """There is no softmax here, so a prefix's logit is its score."""
-        inputs = map(jnp.asarray, (self._scaled(query_1xD), *self.planner.plan([query])))
-        scorer = prefix_scorer(jax.tree.map(jnp.asarray, self._decoder), *inputs)
+        inputs = map(jnp.asarray, (self.tree.scaled(query_1xD), *self.planner.plan([query])))
+        scorer = prefix_scorer(jax.tree.map(jnp.asarray, Prefixes.of(self.tree)), *inputs)
         return Decoding(
             scorer, (), lambda beams, child_BxKxC: scorer(beams, child_BxKxC, child_BxKxC >= 0)[0]
         )

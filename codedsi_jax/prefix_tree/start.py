@@ -1,10 +1,13 @@
 """The warm start: a whole tree from an encoder, before any training."""
 
 import dataclasses
+import functools
 import itertools
+import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,22 +15,27 @@ from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.lines import LazySequence
 from codedsi_jax.corpus.records import Corpus, Document, Generated, real_queries
 from codedsi_jax.corpus.seen import add_seen
-from codedsi_jax.corpus.validation import has_separate_docstring
-from codedsi_jax.decoding.clustering import clustered_docids
+from codedsi_jax.corpus.validation import has_separate_docstring, has_separate_query
+from codedsi_jax.decoding.schemes import Docid, registered_docids
 from codedsi_jax.decoding.trie import DOCIDS
 from codedsi_jax.encoding.conventions import BaseEmbedder
 from codedsi_jax.encoding.pooling import unit
+from codedsi_jax.prefix_tree.docids import wide_docids
+from codedsi_jax.prefix_tree.memory import check_memory
 from codedsi_jax.prefix_tree.planning import plan_postings
 from codedsi_jax.prefix_tree.settings import PrefixTreeSettings
-from codedsi_jax.prefix_tree.tree import Tree
+from codedsi_jax.prefix_tree.tree import Embeddings, Tree
 from codedsi_jax.progress import Advance
 from codedsi_jax.pseudo.wording import Wording, docstring_within
 from codedsi_jax.storage import Place
 from codedsi_jax.storage.kept import Kept, in_slices
 
+if TYPE_CHECKING:
+    from codedsi_jax.encoding.embedder import Embedder
+
 PROBES = 128
 
-_BRANCHES = 10
+_BLOCK = 8192
 
 # What a query weighs in the mean of a document's queries. The real ones share their weight, and so
 # do the generated ones.
@@ -39,15 +47,25 @@ Weighted = tuple[tuple[str, float], ...]
 
 
 def warm_tree(
-    embedder: BaseEmbedder,
-    documents: Sequence[Document],
-    generated: Generated,
-    settings: PrefixTreeSettings,
-    workdir: Place,
+    embedder: "Embedder", corpus: Corpus, generated: Generated, settings: PrefixTreeSettings, workdir: Place
 ) -> Tree:
-    leaf_NxD = leaf_vectors(embedder, documents, generated, settings, workdir)
-    docids = Kept(workdir / DOCIDS).get_once(lambda: cluster(leaf_NxD, settings.seed))
-    return Tree.over(docids, leaf_NxD, probes(embedder, documents))
+    """A resumed build keeps its docids: on other hardware, k-means could end elsewhere."""
+    check_memory(len(corpus.documents), embedder.encoder.width)
+    docids = scheme_docids(corpus, settings, workdir)
+    documents = as_indexed(corpus.documents, settings)
+    leaves = leaf_embeddings(embedder, documents, generated, settings, workdir)
+    if docids is None:
+        cluster = functools.partial(
+            wide_docids, leaves.vector_NxD, settings.symbols, settings.seed, workdir / "clusters"
+        )
+        docids = list(map(tuple, Kept(workdir / DOCIDS).get_together(cluster)))
+    return Tree.over(docids, leaves, probes(embedder, documents))
+
+
+def scheme_docids(corpus: Corpus, settings: PrefixTreeSettings, workdir: Place) -> list[Docid] | None:
+    if settings.scheme is None:
+        return None
+    return registered_docids(corpus, settings.scheme.name, settings.scheme.values, workdir / DOCIDS)
 
 
 def probes(embedder: BaseEmbedder, documents: Sequence[Document]) -> np.ndarray:
@@ -58,11 +76,7 @@ def probes(embedder: BaseEmbedder, documents: Sequence[Document]) -> np.ndarray:
 
 
 def as_indexed(documents: LazySequence[Document], settings: PrefixTreeSettings) -> LazySequence[Document]:
-    """The documents, with the queries that they may be found by.
-
-    A function with a query has more text in a query's own language than one without. So it scores higher for
-    every query on its topic, and crowds out the functions that have none.
-    """
+    """The documents, with the queries that they may be found by."""
     if settings.index_queries:
         return documents
 
@@ -73,16 +87,32 @@ def as_indexed(documents: LazySequence[Document], settings: PrefixTreeSettings) 
     return documents.map(with_own_text)
 
 
+def leaf_embeddings(
+    embedder: BaseEmbedder,
+    documents: LazySequence[Document],
+    generated: Generated,
+    settings: PrefixTreeSettings,
+    workdir: Place,
+) -> Embeddings:
+    """A function with a separate query has more text in a query's own language than one without.
+
+    So it comes nearer to every query on its topic, and but for its handicap would crowd the others out.
+    """
+    is_handicapped_N = np.fromiter(documents.map(has_separate_query), bool)
+    bias_N = np.where(is_handicapped_N, -settings.docstring_handicap, 0).astype(np.float32)
+    return Embeddings(leaf_vectors(embedder, documents, generated, settings, workdir), bias_N)
+
+
 def leaf_vectors(
     embedder: BaseEmbedder,
-    documents: Sequence[Document],
+    documents: LazySequence[Document],
     generated: Generated,
     settings: PrefixTreeSettings,
     workdir: Place,
 ) -> np.ndarray:
-    code = [each.code for each in documents]
-    rewrites = [each.rewrites for each in documents]
-    code_NxD = embedder.embed_documents(code, workdir / "code", rewrites)
+    """It holds two arrays of that size, and no more."""
+    rewrites = documents.map(lambda each: each.rewrites)
+    code_NxD = embedder.embed_documents(documents.map(lambda each: each.code), workdir / "code", rewrites)
     if not settings.query_weight:
         return unit(code_NxD) if any(rewrites) else code_NxD
 
@@ -96,24 +126,24 @@ def leaf_vectors(
         advance(len(part), "")
         return mean_NxD
 
-    queries = [_weighted(document, texts) for document, texts in zip(documents, generated, strict=True)]
-    query_NxD = in_slices(mean_vectors, queries, "encoding queries", workdir / "queries")
-    return unit(code_NxD + np.float32(settings.query_weight) * query_NxD)
+    weighted = (_weighted(each, texts, settings) for each, texts in zip(documents, generated, strict=True))
+    queries = LazySequence.of((json.dumps(each) + "\n" for each in weighted), json.loads)
+    leaf_NxD = in_slices(mean_vectors, queries, "encoding queries", workdir / "queries")
+    for start in range(0, len(leaf_NxD), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        leaf_NxD[rows] = unit(code_NxD[rows] + np.float32(settings.query_weight) * leaf_NxD[rows])
+    return leaf_NxD
 
 
-def _weighted(document: Document, generated: Sequence[str]) -> Weighted:
-    """The document's queries, with weights that add up to 1."""
+def _weighted(document: Document, generated: Sequence[str], settings: PrefixTreeSettings) -> Weighted:
+    """The document's queries, with weights that add up to 1, or to less if its code says what it does."""
     queries = list(zip(Wording.of(document).fixed(), _FIXED_WEIGHTS, strict=True))
     real = real_queries(document) or docstring_within(document)
     queries += [(text, _REAL_WEIGHT / len(real)) for text in real]
     queries += [(text, _GENERATED_WEIGHT / len(generated)) for text in generated]
     total = sum(weight for text, weight in queries if text)
-    return tuple((text, weight / total) for text, weight in queries if text)
-
-
-def cluster(leaf_NxD: np.ndarray, seed: int) -> list[str]:
-    """One digit a level, down to groups of at most ten."""
-    return clustered_docids(leaf_NxD, _BRANCHES, _BRANCHES + 1, seed)
+    share = settings.documented_share if real and not has_separate_query(document) else 1
+    return tuple((text, share * weight / total) for text, weight in queries if text)
 
 
 def save_tree(

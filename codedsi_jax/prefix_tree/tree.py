@@ -4,23 +4,21 @@ import dataclasses
 import functools
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
-from codedsi_jax.decoding.trie import DOCIDS, END, NO_DOCUMENT, ROOT, TRIE, Trie, trie_of_rows
+from codedsi_jax import migrate
+from codedsi_jax.decoding.schemes import Docid
+from codedsi_jax.decoding.trie import DOCIDS, NO_DOCUMENT, ROOT, TRIE, Trie
 from codedsi_jax.encoding.pooling import unit
+from codedsi_jax.prefix_tree.docids import trie_of
+from codedsi_jax.storage.arrays import OnDisk
 
 TREE = "tree.safetensors"
 
-
-def digit_trie(docids: list[str]) -> Trie:
-    """Digit `d` is the symbol `d + 1`, and every docid ends with `END`."""
-    length = max(map(len, docids)) + 1
-    # NumPy pads each string with zero bytes.
-    byte_NxT = np.array(docids, f"S{length}").view(np.uint8).reshape(len(docids), -1)
-    return trie_of_rows(np.where(byte_NxT, byte_NxT - ord("0") + 1, END))
+SHARPNESS = 1.5  # A score times this is a logit.
 
 
 def filled_paths(trie: Trie) -> np.ndarray:
@@ -38,29 +36,37 @@ def spread_of(score_UxN: np.ndarray) -> float:
     return spread if spread > 1e-5 else 1.0
 
 
-def prefix_scores(vector_CxD: Any, query_D: Any, node_C: Any, above_J: Any, bonus_J: Any) -> Any:
-    """A prefix scores its embedding's product with the query, plus the best planned bonus below it.
+def best_bonus(node_C: Any, above_J: Any, bonus_J: Any) -> Any:
+    """J runs over the documents that share words with the query. `above_J` has their nodes at this depth.
 
-    There is no softmax and no sum along the path, so scores compare across the beam and across depths.
     The arrays are NumPy's or JAX's, and may have leading axes.
     """
-    return (vector_CxD * query_D[..., None, :]).sum(-1) + best_bonus(node_C, above_J, bonus_J)
-
-
-def best_bonus(node_C: Any, above_J: Any, bonus_J: Any) -> Any:
-    """J runs over the documents that share words with the query. `above_J` has their nodes at this depth."""
     is_below_CxJ = node_C[..., None] == above_J[..., None, :]
     return bonus_J.__array_namespace__().where(is_below_CxJ, bonus_J[..., None, :], 0).max(-1)
 
 
+class Embeddings(NamedTuple):
+    """Of some documents, or of some nodes."""
+
+    vector_NxD: np.ndarray
+    bias_N: np.ndarray
+
+    def take(self, numbers: np.ndarray) -> "Embeddings":
+        return Embeddings(self.vector_NxD[numbers], self.bias_N[numbers])
+
+
 @dataclasses.dataclass(frozen=True)
 class Tree:
-    """M runs over the trie's nodes, and U over the probes."""
+    """A node scores its vector's product with the query, plus its bias, plus the best planned bonus below it.
 
-    docids: list[str]  # Digits.
+    There is no softmax and no sum along the path, so scores compare across the beam and across depths.
+    M runs over the trie's nodes, and U over the probes.
+    """
+
+    docids: list[Docid]
     trie: Trie
     vector_MxD: np.ndarray
-    learnt_MxD: np.ndarray | None  # The part of `vector_MxD` that training added.
+    bias_M: np.ndarray
     probe_UxD: np.ndarray  # Some query vectors, to measure how widely scores spread.
     is_inserted_N: np.ndarray  # An update placed the document, and no clustering has since.
     query_map_DxD: np.ndarray | None = None  # A query's vector gains its product with this.
@@ -68,28 +74,37 @@ class Tree:
     @classmethod
     def over(
         cls,
-        docids: list[str],
-        leaf_NxD: np.ndarray,
+        docids: list[Docid],
+        leaves: Embeddings,
         probe_UxD: np.ndarray,
         is_inserted_N: np.ndarray | None = None,
     ) -> "Tree":
-        """A prefix's embedding is the direction of the mean of the leaves below it."""
-        import scipy.sparse  # A search does without it.
-
-        trie = digit_trie(docids)
-        node_NxT = trie.paths()
-        documents, levels = np.nonzero(node_NxT != ROOT)
-        entries = np.ones(len(documents), np.float32), (node_NxT[documents, levels], documents)
-        is_below_MxN = scipy.sparse.csr_array(entries, (len(trie.symbol), len(docids)))
-        vector_MxD = unit(is_below_MxN @ leaf_NxD)
-        is_leaf_M = trie.document != NO_DOCUMENT
-        vector_MxD[is_leaf_M] = leaf_NxD[trie.document[is_leaf_M]]
+        trie = trie_of(docids)
+        vector_MxD = np.empty((len(trie.symbol), leaves.vector_NxD.shape[1]), np.float32)
+        bias_M = np.empty(len(trie.symbol), np.float32)
+        for nodes, each in (
+            (trie.paths().max(axis=1), leaves),
+            (prefixes_of(trie), means_below(trie, leaves)),
+        ):
+            vector_MxD[nodes] = each.vector_NxD
+            bias_M[nodes] = each.bias_N
         if is_inserted_N is None:
             is_inserted_N = np.zeros(len(docids), bool)
-        return cls(docids, trie, vector_MxD, None, probe_UxD, is_inserted_N)
+        return cls(docids, trie, vector_MxD, bias_M, probe_UxD, is_inserted_N)
 
-    def with_learnt(self, learnt_MxD: np.ndarray) -> "Tree":
-        return dataclasses.replace(self, vector_MxD=self.vector_MxD + learnt_MxD, learnt_MxD=learnt_MxD)
+    def embeddings(self, nodes: np.ndarray) -> Embeddings:
+        return Embeddings(self.vector_MxD, self.bias_M).take(nodes)
+
+    def leaves(self) -> Embeddings:
+        return self.embeddings(self.path_NxT[:, -1])
+
+    def with_learnt(self, nodes: np.ndarray, learnt: Embeddings) -> "Tree":
+        """A copy in which those nodes have gained so much."""
+        vector_MxD = self.vector_MxD.copy()
+        bias_M = self.bias_M.copy()
+        vector_MxD[nodes] += learnt.vector_NxD
+        bias_M[nodes] += learnt.bias_N
+        return dataclasses.replace(self, vector_MxD=vector_MxD, bias_M=bias_M)
 
     def mapped(self, query_QxD: np.ndarray) -> np.ndarray:
         if self.query_map_DxD is None:
@@ -109,36 +124,47 @@ class Tree:
         sample_NxD = self.vector_MxD[sample_of_leaves(self.path_NxT)]
         return spread_of(np.einsum("ud,nd->un", self.probe_UxD, sample_NxD))
 
-    def untrained(self) -> "Tree":
-        """Without what training added to the embeddings. The map of the query's vector stays."""
-        tree = Tree.over(self.docids, self.untrained_leaves(), self.probe_UxD, self.is_inserted_N)
-        return dataclasses.replace(tree, query_map_DxD=self.query_map_DxD)
-
-    def untrained_leaves(self) -> np.ndarray:
-        leaves = self.path_NxT[:, -1]
-        if self.learnt_MxD is None:
-            return self.vector_MxD[leaves]
-        return self.vector_MxD[leaves] - self.learnt_MxD[leaves]
-
     def save(self, folder: Path) -> None:
         (folder / DOCIDS).write_text(json.dumps(self.docids), encoding="ascii")
         self.trie.save(folder / TRIE)
-        arrays = {"vectors": self.vector_MxD, "probes": self.probe_UxD, "inserted": self.is_inserted_N}
-        if self.learnt_MxD is not None:
-            arrays["learnt"] = self.learnt_MxD
+        arrays = {
+            "vectors": self.vector_MxD,
+            "biases": self.bias_M,
+            "probes": self.probe_UxD,
+            "inserted": self.is_inserted_N,
+        }
         if self.query_map_DxD is not None:
             arrays["query_map"] = self.query_map_DxD
         safetensors.numpy.save_file(arrays, folder / TREE)
 
     @classmethod
     def load(cls, folder: Path) -> "Tree":
-        arrays = safetensors.numpy.load_file(folder / TREE)
+        arrays = OnDisk(folder / TREE)
         return cls(
-            docids=json.loads((folder / DOCIDS).read_bytes()),
+            docids=list(map(tuple, json.loads((folder / DOCIDS).read_bytes()))),
             trie=Trie.load(folder / TRIE),
             vector_MxD=arrays["vectors"],
-            learnt_MxD=arrays.get("learnt"),
+            bias_M=migrate.node_biases(arrays),
             probe_UxD=arrays["probes"],
             is_inserted_N=arrays["inserted"],
-            query_map_DxD=arrays.get("query_map"),
+            query_map_DxD=arrays["query_map"] if "query_map" in arrays else None,  # noqa: SIM401
         )
+
+
+def prefixes_of(trie: Trie) -> np.ndarray:
+    """The nodes that are no leaves. The first is the root."""
+    return np.flatnonzero(trie.document == NO_DOCUMENT)
+
+
+def means_below(trie: Trie, leaves: Embeddings) -> Embeddings:
+    """A prefix starts with the direction of the mean of the leaves below it, and their mean bias."""
+    import scipy.sparse  # A search does without it.
+
+    prefixes = prefixes_of(trie)
+    node_NxT = trie.paths()
+    documents, levels = np.nonzero((node_NxT != ROOT) & (trie.document[node_NxT] == NO_DOCUMENT))
+    rows = np.searchsorted(prefixes, node_NxT[documents, levels])
+    entries = np.ones(len(documents), np.float32), (rows, documents)
+    is_below = scipy.sparse.csr_array(entries, (len(prefixes), len(node_NxT)))
+    sizes = np.maximum(is_below.sum(axis=1), 1)
+    return Embeddings(unit(is_below @ leaves.vector_NxD), is_below @ leaves.bias_N / sizes)

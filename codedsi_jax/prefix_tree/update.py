@@ -3,18 +3,20 @@
 import collections
 import dataclasses
 import logging
-import string
 from collections.abc import Callable
 
 import numpy as np
 
 from codedsi_jax.corpus.changes import Changes
 from codedsi_jax.corpus.records import Corpus
+from codedsi_jax.decoding.schemes import Docid, first_free
+from codedsi_jax.decoding.trie import NO_DOCUMENT
 from codedsi_jax.encoding.conventions import BaseEmbedder
 from codedsi_jax.encoding.pooling import unit
+from codedsi_jax.prefix_tree.docids import GROUP, lower_docids, wide_docids
 from codedsi_jax.prefix_tree.settings import PrefixTreeSettings
-from codedsi_jax.prefix_tree.start import PROBES, as_indexed, cluster, leaf_vectors, probes
-from codedsi_jax.prefix_tree.tree import Tree
+from codedsi_jax.prefix_tree.start import PROBES, as_indexed, leaf_embeddings, probes, scheme_docids
+from codedsi_jax.prefix_tree.tree import Embeddings, Tree, means_below, prefixes_of
 from codedsi_jax.pseudo.wording import generate_queries
 from codedsi_jax.storage import Place
 
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _SMALLEST_REPAIRED = 30
 _INSERTED_SHARE = 0.5
+_ROUNDING = 1e-6
 
 
 def updated_tree(
@@ -33,109 +36,136 @@ def updated_tree(
 ) -> tuple[Tree, int]:
     """The tree, and how many of the kept documents have new docids in it."""
     old = Tree.load(changes.folder)
-    leaf_NxD = old.untrained_leaves()[changes.same_content_N]
+    proposed = scheme_docids(corpus, settings, workdir)
+    old_leaves = old.leaves()
+    leaves = old_leaves.take(changes.same_content_N)
     probe_UxD = old.probe_UxD
-    fresh = list(as_indexed(corpus.documents, settings).take(changes.to_encode))
+    fresh = as_indexed(corpus.documents, settings).take(changes.to_encode)
     if fresh:
         embedder = open_embedder()
         generated = generate_queries(fresh, settings.writer, workdir)
-        leaf_NxD[changes.to_encode] = leaf_vectors(embedder, fresh, generated, settings, workdir)
+        encoded = leaf_embeddings(embedder, fresh, generated, settings, workdir)
+        leaves.vector_NxD[changes.to_encode] = encoded.vector_NxD
+        leaves.bias_N[changes.to_encode] = encoded.bias_N
         if len(probe_UxD) < PROBES // 2:
             probe_UxD = probes(embedder, corpus.documents)
 
     is_kept_N = changes.is_kept_N
-    docids = [""] * len(is_kept_N)
+    docids: list[Docid] = [()] * len(is_kept_N)
     for number in np.flatnonzero(is_kept_N):
         docids[number] = old.docids[changes.same_id_N[number]]
-    docids = insert(docids, leaf_NxD, settings.seed)
     is_inserted_N = ~is_kept_N | old.is_inserted_N[changes.same_id_N]
-    docids, is_repaired_N = repair(docids, leaf_NxD, is_inserted_N, settings.seed)
+    if proposed:
+        docids = _with_proposed(docids, proposed)
+        is_repaired_N = np.zeros(len(docids), bool)
+    else:
+        growth = Growth(leaves.vector_NxD, settings.symbols, settings.seed)
+        docids, is_repaired_N = growth.repair(growth.insert(docids), is_inserted_N)
     repaired = int(np.count_nonzero(is_repaired_N & is_kept_N))
     if repaired:
         log.info("%d kept documents have new docids: their part of the tree had drifted", repaired)
 
-    tree = Tree.over(docids, leaf_NxD, probe_UxD, is_inserted_N & ~is_repaired_N)
-    if old.learnt_MxD is not None:
-        tree = tree.with_learnt(_carried_over(old, tree, changes, is_kept_N & ~is_repaired_N))
+    tree = Tree.over(docids, leaves, probe_UxD, is_inserted_N & ~is_repaired_N)
+    in_place = np.flatnonzero(is_kept_N & ~is_repaired_N)
+    tree = _with_training(tree, in_place, old, changes.same_id_N[in_place], old_leaves)
     return dataclasses.replace(tree, query_map_DxD=old.query_map_DxD), repaired
 
 
-def _carried_over(old: Tree, new: Tree, changes: Changes, is_in_place_N: np.ndarray) -> np.ndarray:
-    """What training added: for each kept document, and for the prefixes of those that kept their docids."""
-    assert old.learnt_MxD is not None
-    learnt_MxD = np.zeros_like(new.vector_MxD)
-    old_leaf_N = old.path_NxT[changes.same_id_N, -1]
-    new_leaf_N = new.path_NxT[:, -1]
-
-    depth = min(old.trie.depth, new.trie.depth)
-    old_NxT = old.path_NxT[changes.same_id_N, :depth]
-    new_NxT = new.path_NxT[:, :depth]
-    is_prefix_NxT = (old_NxT != old_leaf_N[:, None]) & (new_NxT != new_leaf_N[:, None])
-    is_shared_NxT = is_prefix_NxT & is_in_place_N[:, None]
-    learnt_MxD[new_NxT[is_shared_NxT]] = old.learnt_MxD[old_NxT[is_shared_NxT]]
-
-    learnt_MxD[new_leaf_N[changes.is_kept_N]] = old.learnt_MxD[old_leaf_N[changes.is_kept_N]]
-    return learnt_MxD
-
-
-def insert(docids: list[str], leaf_NxD: np.ndarray, seed: int) -> list[str]:
-    """Fills in the empty docids, and changes no other.
-
-    A document descends to the nearest prefix until that holds a single document. It stands beside that one
-    if a digit is free, and otherwise below it: the end symbol keeps `12` and `120` apart.
-    """
+def _with_proposed(docids: list[Docid], proposed: list[Docid]) -> list[Docid]:
+    """Fills in the empty docids from a registered scheme's."""
     docids = list(docids)
-    is_new_N = np.array([not docid for docid in docids])
-    pending = [("", np.flatnonzero(~is_new_N).tolist(), np.flatnonzero(is_new_N))]
-    while pending:
-        prefix, old, new = pending.pop()
-        if not len(new):
-            continue
-        children = _by_next_digit(docids, prefix, old)
-        if not children:
-            _number(docids, prefix, new, leaf_NxD, seed)
-            continue
-        centre_CxD = unit(np.stack([leaf_NxD[members].sum(0) for members in children.values()]))
-        nearest = np.argmax(leaf_NxD[new] @ centre_CxD.T, axis=1)
-        free = [digit for digit in string.digits if digit not in children]
-        for child, (digit, members) in enumerate(children.items()):
-            arrivals = new[nearest == child]
-            while len(members) == 1 and free and len(arrivals):
-                docids[arrivals[0]] = prefix + free.pop(0)
-                arrivals = arrivals[1:]
-            pending.append((prefix + digit, members, arrivals))
+    taken = set(docids)
+    for number, docid in enumerate(docids):
+        if not docid:
+            docids[number] = first_free(proposed[number], taken)
+            taken.add(docids[number])
     return docids
 
 
-def repair(
-    docids: list[str], leaf_NxD: np.ndarray, is_inserted_N: np.ndarray, seed: int
-) -> tuple[list[str], np.ndarray]:
-    """Clusters again each largest part whose documents were mostly inserted. Also returns who was in one."""
-    docids = list(docids)
-    is_repaired_N = np.zeros(len(docids), bool)
-    pending = [("", list(range(len(docids))))]
-    while pending:
-        prefix, members = pending.pop()
-        if len(members) < _SMALLEST_REPAIRED or not is_inserted_N[members].any():
-            continue
-        if is_inserted_N[members].mean() > _INSERTED_SHARE:
-            _number(docids, prefix, np.array(members), leaf_NxD, seed)
-            is_repaired_N[members] = True
-        else:
-            children = _by_next_digit(docids, prefix, members)
-            pending += [(prefix + digit, part) for digit, part in children.items()]
-    return docids, is_repaired_N
+def _with_training(
+    new: Tree, numbers: np.ndarray, old: Tree, old_numbers: np.ndarray, old_leaves: Embeddings
+) -> Tree:
+    """The prefixes of those documents keep what training added to the mean of their leaves."""
+    prefixes = prefixes_of(old.trie)
+    learnt = Embeddings(*map(np.subtract, old.embeddings(prefixes), means_below(old.trie, old_leaves)))
+    if np.abs(learnt.vector_NxD).max() < _ROUNDING:
+        return new
+    depth = min(old.trie.depth, new.trie.depth)
+    old_NxT = old.path_NxT[old_numbers, :depth]
+    new_NxT = new.path_NxT[numbers, :depth]
+    is_prefix_NxT = (old.trie.document[old_NxT] == NO_DOCUMENT) & (new.trie.document[new_NxT] == NO_DOCUMENT)
+    nodes, places = np.unique(new_NxT[is_prefix_NxT], return_index=True)
+    return new.with_learnt(nodes, learnt.take(np.searchsorted(prefixes, old_NxT[is_prefix_NxT][places])))
 
 
-def _by_next_digit(docids: list[str], prefix: str, members: list[int]) -> dict[str, list[int]]:
+@dataclasses.dataclass(frozen=True)
+class Growth:
+    """Gives docids to the documents with these vectors."""
+
+    leaf_NxD: np.ndarray
+    symbols: int
+    seed: int
+
+    def insert(self, docids: list[Docid]) -> list[Docid]:
+        """Fills in the empty docids, and changes no other.
+
+        A document descends to the nearest prefix until that holds a single document. It stands beside that
+        one if a symbol is free, and otherwise below it: the end symbol keeps (1, 2) and (1, 2, 0) apart.
+        """
+        docids = list(docids)
+        is_new_N = np.array([not docid for docid in docids])
+        pending: list[tuple[Docid, list[int], np.ndarray]]
+        pending = [((), np.flatnonzero(~is_new_N).tolist(), np.flatnonzero(is_new_N))]
+        while pending:
+            prefix, old, new = pending.pop()
+            if not len(new):
+                continue
+            children = _by_next_symbol(docids, prefix, old)
+            if not children:
+                self._number(docids, prefix, new)
+                continue
+            centre_CxD = unit(np.stack([self.leaf_NxD[members].sum(0) for members in children.values()]))
+            nearest = np.argmax(self.leaf_NxD[new] @ centre_CxD.T, axis=1)
+            most = min(self.symbols, GROUP) if prefix else self.symbols
+            free = [symbol for symbol in map(str, reversed(range(most))) if symbol not in children]
+            for child, (symbol, members) in enumerate(children.items()):
+                arrivals = new[nearest == child]
+                while len(members) == 1 and free and len(arrivals):
+                    docids[arrivals[0]] = (*prefix, free.pop())
+                    arrivals = arrivals[1:]
+                pending.append(((*prefix, symbol), members, arrivals))
+        return docids
+
+    def repair(self, docids: list[Docid], is_inserted_N: np.ndarray) -> tuple[list[Docid], np.ndarray]:
+        """Clusters again each largest part whose documents were mostly inserted, and says who was in one."""
+        docids = list(docids)
+        is_repaired_N = np.zeros(len(docids), bool)
+        pending: list[tuple[Docid, list[int]]] = [((), list(range(len(docids))))]
+        while pending:
+            prefix, members = pending.pop()
+            if len(members) < _SMALLEST_REPAIRED or not is_inserted_N[members].any():
+                continue
+            children = _by_next_symbol(docids, prefix, members)
+            is_flat = len(children) == len(members)
+            if is_inserted_N[members].mean() > _INSERTED_SHARE and not is_flat:
+                self._number(docids, prefix, np.array(members))
+                is_repaired_N[members] = True
+            else:
+                pending += [((*prefix, symbol), part) for symbol, part in children.items()]
+        return docids, is_repaired_N
+
+    def _number(self, docids: list[Docid], prefix: Docid, members: np.ndarray) -> None:
+        """Gives `members` new docids below `prefix`, in place, by clustering them."""
+        cluster = lower_docids if prefix else wide_docids
+        for member, suffix in zip(
+            members, cluster(self.leaf_NxD[members], self.symbols, self.seed), strict=True
+        ):
+            docids[member] = prefix + suffix
+
+
+def _by_next_symbol(docids: list[Docid], prefix: Docid, members: list[int]) -> dict[str, list[int]]:
     children = collections.defaultdict(list)
     for member in members:
-        if digit := docids[member][len(prefix) : len(prefix) + 1]:
-            children[digit].append(member)
+        if len(docids[member]) > len(prefix):
+            children[docids[member][len(prefix)]].append(member)
     return children
-
-
-def _number(docids: list[str], prefix: str, members: np.ndarray, leaf_NxD: np.ndarray, seed: int) -> None:
-    """Gives `members` new docids below `prefix`, in place, by clustering them."""
-    for member, suffix in zip(members, cluster(leaf_NxD[members], seed), strict=True):
-        docids[member] = prefix + suffix

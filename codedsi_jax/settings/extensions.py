@@ -22,6 +22,7 @@ HOW_TO_LOAD = "install its package, or give its file as --config"
 class Kind(enum.StrEnum):
     DATASET = "data set"
     DOCIDS = "docid scheme"
+    DSI_LOSS = "DSI loss"
     ENCODER = "encoder family"
     LOSS = "loss"
     METHOD = "method"

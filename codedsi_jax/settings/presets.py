@@ -5,7 +5,7 @@ from typing import Any
 SMOLLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 # A warm start with lexical planning. It takes no gradient step.
-_TREE = {"method": "tree", "bm25.k1": 2.0, "bm25.b": 0.85}
+_TREE = {"method": "tree", "bm25.k1": 0.8, "bm25.b": 0.85}
 
 # The real queries are learnt from, and not indexed.
 _TRAINED = _TREE | {"dsi.fit_queries": True, "dsi.index_queries": False}
@@ -33,25 +33,23 @@ _CODEDSI = {
     "train.min_steps": 100,
 }
 
-# A T5 that learns the tree's docids from a teacher, on queries that are made from the code.
-_GENERATIVE = {
+# The tree's encoder and prefixes, trained. If `model` or `docids.encoder` is named, it is both.
+_GENERATIVE = _TREE | {
     "method": "generative",
-    "model": "google-t5/t5-small",
+    "model": "",
+    "docids.encoder": "",
     "corpus.unit": "functions",
-    "bm25.k1": 2.0,
-    "bm25.b": 0.85,
     "dsi.index_queries": False,
     "dsi.fit_queries": True,
-    "dsi.lexical_weight": 1.0,
-    "pseudo.count": 20,
-    "search.beams": 10,
+    "dsi.real_repeats": 2,
+    "pseudo.count": 4,
     "train.epochs": 1.0,
-    "train.min_steps": 100,
-    "train.batch_size": 64,
-    "train.learning_rate": 1e-3,
-    "train.head_learning_rate": 5e-4,
+    "train.min_steps": 30,
+    "train.batch_size": 128,
+    "train.learning_rate": 1e-4,
+    "train.head_learning_rate": 2e-3,
     "train.warmup_share": 0.05,
-    "train.validations": 5,
+    "train.validations": 2,
 }
 
 # GiFT's settings (Li et al. 2025), with a model that runs anywhere.

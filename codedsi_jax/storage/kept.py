@@ -2,10 +2,11 @@
 
 import dataclasses
 import io
+import itertools
 import json
 import logging
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,16 +103,26 @@ def in_slices(work: Work, items: Sequence[Any], label: str, folder: Place | None
     and must serve this `work` alone. With none, every host does all the work.
     """
     firsts = first_equals(json.dumps(item).encode() for item in items)
-    distinct, row_of_item = np.unique(firsts, return_inverse=True)
+    distinct = np.unique(firsts)
     slices = np.split(distinct, range(_SLICE, len(distinct), _SLICE))
     own = slices if folder is None else hosts.share(slices)
     parts = ([items[number] for number in numbers] for numbers in own)
     with progress(label, sum(map(len, own))) as advance:
         if folder is None:
-            return np.concatenate([work(part, advance) for part in parts])[row_of_item]
+            return _rows(firsts, slices, (work(part, advance) for part in parts))
         names = [_keep_slice(work, part, advance, folder) for part in parts]
-    rows = [Kept(folder / name).written()[0] for name in hosts.gather_shares(names)]
-    return np.concatenate(rows)[row_of_item]
+    return _rows(firsts, slices, (Kept(folder / name).written()[0] for name in hosts.gather_shares(names)))
+
+
+def _rows(firsts: np.ndarray, slices: list[np.ndarray], results: Iterator[np.ndarray]) -> np.ndarray:
+    """Holds one slice's result at a time, and not all of them twice."""
+    first = next(results)
+    rows = np.empty((len(firsts), *first.shape[1:]), first.dtype)
+    for numbers, result in zip(slices, itertools.chain([first], results), strict=True):
+        rows[numbers] = result
+    repeats = np.flatnonzero(firsts != np.arange(len(firsts)))
+    rows[repeats] = rows[firsts[repeats]]
+    return rows
 
 
 def _keep_slice(work: Work, part: list[Any], advance: Advance, folder: Place) -> str:

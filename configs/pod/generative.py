@@ -1,6 +1,8 @@
-"""The method `generative` with CodeT5-base, for 16 to 256 chips. Its settings are a start, and are not tuned.
+"""The method `generative` with a large code encoder, for 16 to 256 chips. Its settings are not tuned.
 
-codedsi plan --config configs/pod/generative.py --topology v6e-16 --documents 200000
+The encoder makes the docids, is the teacher, and is the backbone that training starts from.
+
+codedsi plan --config configs/pod/generative.py --topology v6e-16 --documents 2000000
 tpu/launch index tfds:gs://BUCKET/csn@train --out gs://BUCKET/index --config configs/pod/generative.py
 """
 
@@ -11,13 +13,13 @@ from codedsi_jax import load_config
 
 def get_config() -> ConfigDict:
     settings = {
-        "model": "Salesforce/codet5-base-multi-sum",
+        "model": "Alibaba-NLP/gte-modernbert-base",
+        "encoder.code_length": 512,
         "corpus.strip_docs": True,
-        "dsi.decoder_layers": 2,
-        "mesh.fsdp": 16,
+        "mesh.fsdp": 8,
         "train.batch_size": 2048,
-        "train.epochs": 3.0,
-        "train.learning_rate": 5e-4,
+        "train.learning_rate": 5e-5,
+        "train.validations": 10,
         "train.checkpoint_every": 500,
         "train.keep_checkpoints": 2,
     }

@@ -25,7 +25,7 @@ QUERY = "sort the table"
 def built(request, codet5, codebert, tmp_path_factory):
     folder = tmp_path_factory.mktemp("index")
     if request.param == "tree":
-        index = dsi.build_index(DOCUMENTS, folder, overrides={"model": codebert})
+        index = dsi.build_index(DOCUMENTS, folder, overrides={"model": codebert, "docids.symbols": 4})
     else:
         tokens = "pieces" if request.param == "pieces" else "symbols"
         train = {"steps": 20, "batch_size": 8, "dtype": "float32"}

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from helpers import DOCUMENTS, assert_names_its_method, compiled_search, hub_model, ids, write_queries
 
-from codedsi_jax import Document, build_index, load_dsi, open_index, update_index
+from benchmarks.common.corpora import hold_out, queries_of, standard_library
+from codedsi_jax import Document, InputError, build_index, evaluate, load_dsi, open_index, update_index
 from codedsi_jax.settings.common import MINILM
 
 UNDOCUMENTED = [dataclasses.replace(each, docstring=None) for each in DOCUMENTS]
@@ -50,8 +51,45 @@ def test_docstrings_are_used_and_count_as_seen(codebert, tmp_path):
     assert not index.has_seen("telescope")
 
 
+def test_only_a_separate_query_costs_a_function_its_handicap(codebert, tmp_path):
+    documents = [
+        Document("separate", "def f(x): return x", docstring="calibrate a telescope"),
+        Document("asked", "def g(x): return x", queries=("point the telescope",)),
+        Document("inside", 'def h(x):\n    """Sort the table."""', docstring="Sort the table."),
+        Document("bare", "def i(x): return x"),
+    ]
+
+    def scores(folder, handicap):
+        overrides = {"model": codebert, "dsi.docstring_handicap": handicap}
+        build_index(documents[1:], tmp_path / folder, overrides=overrides)
+        index = update_index(documents, tmp_path / folder)
+        return {hit.document.id: hit.score for hit in index.search("sort")}
+
+    plain, handicapped = scores("plain", 0), scores("handicapped", 2)
+    lost = {name: plain[name] - handicapped[name] for name in plain}
+    assert lost == pytest.approx({"separate": 2, "asked": 2, "inside": 0, "bare": 0}, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_docstrings_for_two_thirds_cost_the_other_third_nothing(tmp_path):
+    documents = standard_library(120)
+    settings = {"model": hub_model(MINILM), "encoder.code_length": 48}
+    bare = build_index(hold_out(documents), tmp_path / "bare", overrides=settings)
+    given = build_index(documents[:80] + hold_out(documents[80:]), tmp_path / "given", overrides=settings)
+    for part in (documents[:80], documents[80:]):
+        assert evaluate(given, queries_of(part))["mrr"] >= evaluate(bare, queries_of(part))["mrr"]
+    assert evaluate(given, queries_of(documents[:80]))["hits@1"] > 0.85
+
+
+def test_a_host_with_too_little_memory_is_refused_before_any_encoding(codebert, tmp_path, monkeypatch):
+    monkeypatch.setattr("codedsi_jax.prefix_tree.memory.PER_DOCUMENT", 2**50)
+    monkeypatch.delattr("codedsi_jax.prefix_tree.start.leaf_embeddings")
+    with pytest.raises(InputError, match=r"24 documents .* need about .* GiB of memory"):
+        build_index(DOCUMENTS, tmp_path, overrides={"model": codebert})
+
+
 @pytest.mark.parametrize("preset", ["tree", "thorough"])
-@pytest.mark.parametrize(("code", "count"), [("def f(): pass", 1), ("def f(): pass", 1000), ("+ - *", 3)])
+@pytest.mark.parametrize(("code", "count"), [("def f(): pass", 1), ("def f(): pass", 3000), ("+ - *", 3)])
 def test_odd_corpora(codebert, tmp_path, preset, code, count):
     documents = [Document(f"{number:04}", code) for number in range(count)]
     index = build_index(documents, tmp_path, config=preset, overrides={"model": codebert})

@@ -295,13 +295,14 @@ LONG = {"dsi": {"code_length": 200, "query_length": 600}, "encoder": {"code_leng
         ("dense", "codebert", ["training step", "encoding"]),
         ("thorough", "codebert", ["encoding"]),
         ("generative", "codet5", ["training step", "encoding", "beam search"]),
+        ("generative", "codebert", ["training step", "encoding"]),
         ("gift", "llama", ["training step", "prefill"]),
     ],
 )
 def test_every_program_lowers_for_a_tpu(request, monkeypatch, preset, model, fused):
     settings = {"model": request.getfixturevalue(model), "mesh": {"fsdp": 2, "tensor": 2}}
     settings["train"] = {"attention_dropout": 0, "remat": True, "accumulation": 2}
-    settings["docids.encoder"] = request.getfixturevalue("codebert")
+    settings["docids"] = {"encoder": request.getfixturevalue("codebert"), "symbols": 16}
     config = load_values(preset, LONG | settings)
     plain = workloads(config, 500, jax.devices())
     as_chip(monkeypatch, TPU)

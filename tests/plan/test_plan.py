@@ -1,4 +1,5 @@
 import importlib.util
+import re
 
 import jax
 import pytest
@@ -38,6 +39,34 @@ def test_generative_plans_its_teacher_too(codet5, codebert):
     config = load_values("generative", {"model": codet5, "docids.encoder": codebert})
     found = workloads(config, 500, jax.devices())
     assert [each.name for each in found] == ["training step", "encoding", "beam search"]
+
+
+@pytest.mark.slow
+def test_the_hosts_memory_is_part_of_the_verdict(codebert, monkeypatch):
+    monkeypatch.setattr("codedsi_jax.plan.report.workloads", lambda *_: [])
+    config = load_values("generative", {"model": codebert})
+    small, usual = (plan(config, named_target("v5e-8"), jax.devices(), 10**7, gib) for gib in (16, None))
+    assert (small["fits"], usual["fits"], usual["host"]["gib_present"]) == (False, True, 192)
+    assert small["host"]["gib"] == usual["host"]["gib"] > 2 * 10**7 * 32 * 4 / 2**30
+    assert usual["host"]["scratch_gib"] > 0
+
+
+@pytest.mark.parametrize("gib", ["0", "nan"])
+def test_a_hosts_memory_must_be_positive(cli, gib):
+    cli("plan", "--topology=v5e-8", f"--host-gib={gib}").refused("--host-gib")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["codebert", "codet5"])
+def test_no_device_holds_the_whole_table_of_prefixes(request, codebert, monkeypatch, model):
+    monkeypatch.setattr("codedsi_jax.parallel.inference._TABLE_BYTES", 1)
+    settings = {"model": request.getfixturevalue(model), "docids.encoder": codebert, "mesh.fsdp": 8}
+    config = load_values("generative", settings | {"train.batch_size": 8, "dsi.query_length": 8})
+    training, _, search = workloads(config, 100_000, jax.devices())
+    for workload in (training, search):
+        shapes = re.findall(r"f32\[1\d{5},(\d+)\]", workload.trace().lower().compile().as_text())
+        assert "4" in shapes
+        assert "32" not in shapes
 
 
 def test_hard_negatives_are_planned(codebert):
@@ -138,7 +167,8 @@ def test_the_bytes_of_each_kernel_are_counted():
 
 @pytest.mark.skipif(not importlib.util.find_spec("jax_plugins"), reason="needs the extra cuda")
 @pytest.mark.parametrize(
-    ("preset", "model"), [("dense", "codebert"), ("codedsi", "codet5"), ("gift", "llama")]
+    ("preset", "model"),
+    [("dense", "codebert"), ("codedsi", "codet5"), ("generative", "codebert"), ("gift", "llama")],
 )
 def test_two_gpu_nodes_are_planned_with_no_gpu(request, preset, model):
     settings = {"model": request.getfixturevalue(model), "mesh.tensor": 2, "train.attention_dropout": 0}

@@ -45,6 +45,7 @@ def test_every_config_loads_and_is_for_its_folders_methods(path):
     methods = {
         "codedsi": {"codedsi", "dense"},
         "contrastive": {"dense"},
+        "generative": {"generative"},
         "gift": {"gift"},
         "pod": {"codedsi", "dense", "generative"},
         "reco": {"bm25", "dense"},

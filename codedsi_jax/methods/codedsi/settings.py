@@ -23,7 +23,8 @@ SCHEMES = ("naive", "clustered")
 @group
 class ClusterSettings:
     encoder: str = setting("docids.encoder", MINILM, names="model")
-    """The encoder whose vectors are clustered."""
+    """The encoder whose vectors are clustered. In `generative`, if this or `model` is empty, it follows the
+    other. If both are, they are MiniLM."""
     branches: int = setting("docids.branches", 10, least=2)
     """How many clusters k-means makes at each level."""
     group_size: int = setting("docids.group_size", 100, least=2)
@@ -37,7 +38,8 @@ def _clusters(reader: Reader) -> ClusterSettings | None:
 @group
 class DocidSettings:
     kind: str = setting("docids.kind", "naive", choices=SCHEMES, extended_by=Kind.DOCIDS)
-    """How documents are named: by their place in the source, or by the clusters that they fall in."""
+    """How documents are named: by their place in the source, or by the clusters that they fall in. `tree` and
+    `generative` have clusters of their own, and read this only if it names a registered scheme."""
     spelling: str = setting("docids.spelling", "int", choices=("int", "char", "mixed"))
     """How those two spell a docid: `int` as 120, `char` as bca, and `mixed` as 1c0."""
     tokens: str = setting("docids.tokens", "symbols", choices=("symbols", "pieces"))

@@ -1,1 +1,1 @@
-"""The method `generative`: a T5 that learns the tree's docids from a teacher, and answers new queries."""
+"""The method `generative`: a model that is trained to walk the tree, and answers new queries."""

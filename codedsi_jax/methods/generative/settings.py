@@ -1,8 +1,14 @@
 """The settings of `generative`."""
 
 from codedsi_jax.prefix_tree.settings import PrefixTreeSettings
-from codedsi_jax.settings.groups import also, group, nested, setting
+from codedsi_jax.settings.extensions import Kind
+from codedsi_jax.settings.groups import also, for_extensions, group, nested, setting
+from codedsi_jax.settings.schema import Values
 from codedsi_jax.training.settings import TrainSettings
+
+CROSS_ENTROPY = "cross_entropy"
+
+_SOURCES_SHARE = 0.4
 
 
 @group
@@ -15,19 +21,32 @@ class TeacherSettings:
     """The teacher's scores times this are its logits."""
     share: float = setting("teacher.share", 0.8, least=0, most=1)
     """The teacher's share of a made-up query's target. The rest is its function's."""
-    real_share: float = setting("teacher.real_share", 0.4, least=0, most=1)
-    """The teacher's share of a real query's target."""
+    real_share: float | None = setting("teacher.real_share", None, least=0, most=1)
+    """The teacher's share of a real query's target. If unset, it is 0.4 with a `teacher.source`, and
+    otherwise 0."""
     vector_weight: float = setting("teacher.vector_weight", 10.0, least=0)
-    """What the distance from `docids.encoder`'s vector of a query adds to the loss. With 0, the model does
-    not start from those vectors either."""
+    """For a backbone that is not `docids.encoder`: what the distance from that encoder's vector of a query
+    adds to the loss. With 0, a T5 does not start from those vectors either."""
+
+    @property
+    def share_of_real(self) -> float:
+        if self.real_share is None:
+            return _SOURCES_SHARE if self.source else 0.0
+        return self.real_share
 
 
 @group
 class GenerativeSettings(PrefixTreeSettings):
+    backbone_queries: str = setting("dsi.backbone_queries", "auto", choices=("auto", "all", "real", "none"))
+    """Which queries an encoder's own layers learn from. With `auto`, `docids.encoder` learns from the real
+    ones if there are real ones to validate on, and any other backbone from all."""
     decoder_layers: int = setting("dsi.decoder_layers", 1, least=1)
-    """How many of the T5's first decoder layers are used."""
+    """How many of a T5's first decoder layers are used."""
     real_repeats: int = setting("dsi.real_repeats", 4, least=1, most=1000)
     """How many times an epoch has each real query."""
+    loss: str = setting("dsi.loss", CROSS_ENTROPY, choices=(CROSS_ENTROPY,), extended_by=Kind.DSI_LOSS)
+    """The loss at each level of the docids."""
+    for_loss: Values = for_extensions()
     teacher: TeacherSettings = nested(TeacherSettings)
     train: TrainSettings = nested(TrainSettings)
     model: str = also("model")

@@ -1,164 +1,217 @@
-"""The model's task for the training loop: to give each prefix the share that the teacher puts below it."""
+"""The task of `generative` for the training loop: its batches, and its loss over the levels of the tree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.special
 
+from codedsi_jax.corpus.ranker import NONE
 from codedsi_jax.decoding.trie import ROOT, Trie
 from codedsi_jax.encoding.packing import Layout, LengthBuckets
-from codedsi_jax.encoding.tokenizer import Tokens, vocabulary_of
-from codedsi_jax.methods.generative.model import PrefixT5
-from codedsi_jax.methods.generative.settings import GenerativeSettings
-from codedsi_jax.methods.generative.teacher import TeacherTargets
-from codedsi_jax.models.layers import MASKED, Dropout
+from codedsi_jax.errors import InputError
+from codedsi_jax.methods.generative.loss import LevelLoss, Paths, cross_entropy, level_loss, shares_below
+from codedsi_jax.methods.generative.settings import CROSS_ENTROPY, GenerativeSettings
+from codedsi_jax.methods.generative.t5.model import PrefixT5
+from codedsi_jax.methods.generative.teacher import Examples
+from codedsi_jax.models.layers import Dropout
 from codedsi_jax.parallel.mesh import Mine
+from codedsi_jax.prefix_tree.model import EncoderDsi, PrefixTable
+from codedsi_jax.prefix_tree.tree import filled_paths
+from codedsi_jax.settings import extensions
+from codedsi_jax.settings.schema import as_config
 from codedsi_jax.training.step import dropout_of
 
-_MOST_PER_ROW = 4
-_PATHS = 4
+_PATHS = 10
+_ROW_LENGTH = 96  # Tokens, about.
+_MOST_PER_ROW = 16
 _LEAST_SHARE = 1e-12
 
 
-class Steps(NamedTuple):
-    """The choices that a narrow beam would face on its way down the trie, and what the teacher wants of each.
+class Targets(NamedTuple):
+    """Of each query."""
 
-    Y runs over the beam's paths, and K over the teacher's documents.
-    """
-
-    parent_BxYxT: np.ndarray  # A path that has ended repeats its last step, and offers only its leaf.
-    repeated_BxYxT: np.ndarray  # How many steps ago the path ended, or 0.
-    child_BxYxTxC: np.ndarray
-    is_real_BxYxTxC: np.ndarray  # A child that two paths offer counts in the first.
-    target_BxYxTxC: np.ndarray  # Adds up to 1 over Y and C.
-
-    @classmethod
-    def along(
-        cls, trie: Trie, node_BxYxT: np.ndarray, node_BxKxT: np.ndarray, share_BxK: np.ndarray
-    ) -> "Steps":
-        """The K documents have those shares. All paths are filled up with their leaves."""
-        above_BxYxT = np.pad(node_BxYxT[..., :-1], ((0, 0), (0, 0), (1, 0)), constant_values=ROOT)
-        has_ended_BxYxT = above_BxYxT == node_BxYxT
-        repeated_BxYxT = np.cumsum(has_ended_BxYxT, axis=-1)
-        parent_BxYxT = np.take_along_axis(above_BxYxT, np.arange(trie.depth) - repeated_BxYxT, axis=-1)
-        child_BxYxTxC, is_real_BxYxTxC = trie.children(parent_BxYxT)
-        is_leaf_BxYxTxC = child_BxYxTxC == node_BxYxT[..., None]
-        is_real_BxYxTxC = is_real_BxYxTxC & (is_leaf_BxYxTxC | ~has_ended_BxYxT[..., None])
-        for path in range(1, node_BxYxT.shape[1]):
-            is_shared_BxT = (above_BxYxT[:, :path] == above_BxYxT[:, path, None]).any(axis=1)
-            is_real_BxYxTxC[:, path] &= ~is_shared_BxT[..., None]
-
-        is_below_BxKxYxTxC = node_BxKxT[:, :, None, :, None] == child_BxYxTxC[:, None]
-        below_BxYxTxC = np.einsum("bk,bkytc->bytc", share_BxK, is_below_BxKxYxTxC)
-        below_BxYxTxC[~is_real_BxYxTxC] = 0
-        total_Bx1xTx1 = np.maximum(below_BxYxTxC.sum(axis=(1, 3), keepdims=True), 1e-30)
-        return cls(
-            parent_BxYxT, repeated_BxYxT, child_BxYxTxC, is_real_BxYxTxC, below_BxYxTxC / total_Bx1xTx1
-        )
+    paths: Paths
+    node_QxKxT: Any  # Of the teacher's documents, and then of the query's own.
+    share_QxK: Any
+    vector_QxE: Any
+    is_read_Q: Any  # By the backbone. If not, its vector stands for it.
+    is_real_Q: Any
+    has_query_QxYxTxC: Any  # Some document below that child has a real query.
 
 
 class Batch(NamedTuple):
-    """A row holds P queries, whose paths follow one another along T."""
+    """A row holds P queries, so the arrays of `targets` start with the axes B and P."""
 
-    token_BxL: np.ndarray
-    segment_BxL: np.ndarray
-    steps: Steps
-    query_BxPxE: np.ndarray
+    token_BxL: Any
+    segment_BxL: Any
+    targets: Targets
+
+
+class _Level(NamedTuple):
+    """The nodes that compete for each query at one depth."""
+
+    node_QxC: Any
+    score_QxC: Any
+    is_real_QxC: Any
+    has_query_QxC: Any
 
 
 class TeacherTask:
-    """A query draws a few of the teacher's docids. At each depth their children compete in one softmax."""
-
     accumulates = False
 
     def __init__(
-        self,
-        tokens: Tokens,
-        targets: TeacherTargets,
-        real_count: int,
-        trie: Trie,
-        settings: GenerativeSettings,
-        shards: int,
+        self, examples: Examples, trie: Trie, settings: GenerativeSettings, shards: int, vector_weight: float
     ) -> None:
-        """The first `real_count` queries are real ones."""
-        repeated = np.repeat(np.arange(real_count), settings.real_repeats - 1)
-        self._query_of_example = np.append(np.arange(len(tokens)), repeated)
-        self._tokens = tokens
-        self._targets = targets
+        repeated = np.repeat(np.flatnonzero(examples.is_real_Q), settings.real_repeats - 1)
+        self._query_of_example = np.append(np.arange(len(examples.rows)), repeated)
+        self._examples = examples
         self._trie = trie
-        self._node_NxT = np.maximum.accumulate(trie.paths(), axis=1)
-        self._seed = settings.seed
-        self._vector_weight = settings.teacher.vector_weight
+        self._node_NxT = filled_paths(trie)
+        self._has_query_M = np.zeros(len(trie.symbol), bool)
+        self._has_query_M[self._node_NxT[examples.real_owners]] = True
+        self._settings = settings
+        self._vector_weight = vector_weight
+        self._level_loss = chosen_loss(settings)
         self._dropout = dropout_of(settings.train)
+        train = settings.train
         self._buckets = LengthBuckets(
-            tokens.lengths[self._query_of_example], settings.train.batch_size, [settings.seed]
+            examples.length_Q[self._query_of_example], train.batch_size, [settings.seed]
         )
-        self._layout = Layout.plan(self._buckets.widths, shards * settings.train.accumulation, _MOST_PER_ROW)
-        self.steps = settings.train.step_count(len(self._query_of_example))
-        self.vocabulary = vocabulary_of(tokens)
+        per_row = int(np.clip(_ROW_LENGTH // max(self._buckets.widths.mean(), 1), 1, _MOST_PER_ROW))
+        self._layout = Layout.plan(np.maximum(self._buckets.widths, 1), shards * train.accumulation, per_row)
+        self.steps = train.step_count(len(self._query_of_example))
+        self.vocabulary = examples.vocabulary
 
     def _draw(self, step: int) -> np.ndarray:
         return self._query_of_example[self._buckets.draw(step)]
 
     def tokens(self, step: int) -> int:
-        return int(self._tokens.lengths[self._draw(step)].sum())
+        return int(self._examples.length_Q[self._draw(step)].sum())
 
     def batch(self, step: int, mine: Mine = np.arange) -> Batch:
         drawn = self._draw(step)
         layout = self._layout.own(mine)
-        token_BxL, segment_BxL = layout.pack(lambda slot: [self._tokens[drawn[slot]]])
         slots = layout.slot_BxP.ravel()
-        queries = drawn[slots]
-
+        rows = np.array(self._examples.rows[drawn[slots]])
+        texts = {
+            slot: [row["token_L"][: row["length"]]] for slot, row in zip(slots.tolist(), rows, strict=True)
+        }
         # Numbers are drawn for every slot, so that a path does not depend on which host has its row.
-        share_QxK = self._targets.share_QxK[queries]
-        noise_QxK = np.random.default_rng([self._seed, step]).gumbel(size=(len(drawn), share_QxK.shape[1]))
-        # A draw without replacement, by the shares' roots, so that the unlikely get their turn.
-        priority_QxK = np.log(np.maximum(share_QxK, _LEAST_SHARE)) / 2 + noise_QxK[slots]
-        chosen_QxY = np.argsort(-priority_QxK, axis=1)[:, :_PATHS]
-        node_QxKxT = self._node_NxT[self._targets.document_QxK[queries]]
-        node_QxYxT = np.take_along_axis(node_QxKxT, chosen_QxY[..., None], axis=1)
-        steps = Steps.along(self._trie, node_QxYxT, node_QxKxT, share_QxK)
-
-        rows, per_row = layout.slot_BxP.shape
-
-        def side_by_side(array_QxYxT: np.ndarray) -> np.ndarray:
-            _, paths, _, *rest = array_QxYxT.shape
-            array_BxPxYxT = array_QxYxT.reshape(rows, per_row, *array_QxYxT.shape[1:])
-            return array_BxPxYxT.swapaxes(1, 2).reshape(rows, paths, -1, *rest)
-
-        wanted_BxPxE = self._targets.query_QxE[queries].reshape(rows, per_row, -1)
-        return Batch(token_BxL, segment_BxL, jax.tree.map(side_by_side, steps), wanted_BxPxE)
-
-    def loss(self, model: PrefixT5, batch: Batch, key: jax.Array) -> jax.Array:
-        """The mean over the queries."""
-        token_BxL, segment_BxL, steps, wanted_BxPxE = jax.tree.map(jnp.asarray, batch)
-        rows, per_row, _ = wanted_BxPxE.shape
-        drop = self._dropout(key)
-        encoded_BxLxD = model.encoder(token_BxL, segment_BxL, drop)
-        query_BxPxE = model.head.query_vectors(token_BxL, encoded_BxLxD, segment_BxL, per_row)
-
-        x_BxYxTxD = self._decode(model, steps, encoded_BxLxD, segment_BxL, drop)
-        query_Bx1xTxE = jnp.repeat(query_BxPxE, self._trie.depth, axis=1)[:, None]
-        logit_BxYxTxC = model.head.logits(x_BxYxTxD, query_Bx1xTxE, steps.child_BxYxTxC)
-        logit_BxYxTxC = jnp.where(steps.is_real_BxYxTxC, logit_BxYxTxC, MASKED)
-        logprob_BxYxTxC = jax.nn.log_softmax(logit_BxYxTxC, axis=(1, 3))
-        cross_entropy = -jnp.sum(steps.target_BxYxTxC * logprob_BxYxTxC, where=steps.is_real_BxYxTxC)
-        distance = jnp.sum((query_BxPxE - wanted_BxPxE) ** 2)
-        return (cross_entropy + self._vector_weight * distance) / (rows * per_row)
-
-    def _decode(
-        self, model: PrefixT5, steps: Steps, encoded_BxLxD: jax.Array, segment_BxL: jax.Array, drop: Dropout
-    ) -> jax.Array:
-        """The decoder's states [B, Y, T, D]. Each of a row's Y paths is a row of its own there."""
-        rows, paths, length = steps.parent_BxYxT.shape
-        x_RxTxD = model.decoder(
-            model.head.embed(jnp.reshape(steps.parent_BxYxT, (-1, length))),
-            jnp.tile(jnp.arange(length) // self._trie.depth + 1, (rows * paths, 1)),
-            jnp.repeat(encoded_BxLxD, paths, axis=0),
-            jnp.repeat(segment_BxL, paths, axis=0),
-            drop,
+        rng = np.random.default_rng([self._settings.seed, step])
+        noise_QxK = rng.gumbel(size=(len(drawn), rows["document_K"].shape[1]))[slots]
+        by_row = jax.tree.map(
+            lambda array: array.reshape(*layout.slot_BxP.shape, *array.shape[1:]),
+            self._targets(rows, noise_QxK),
         )
-        step_BxYxT = jnp.arange(length) - steps.repeated_BxYxT
-        return jnp.take_along_axis(x_RxTxD.reshape(rows, paths, length, -1), step_BxYxT[..., None], axis=2)
+        return Batch(*layout.pack(texts.__getitem__), by_row)
+
+    def _targets(self, rows: np.ndarray, noise_QxK: np.ndarray) -> Targets:
+        teacher = self._settings.teacher
+        is_empty_QxK = rows["document_K"] == NONE
+        logit_QxK = teacher.sharpness * np.where(is_empty_QxK, 0, rows["score_K"])
+        probability_QxK = scipy.special.softmax(np.where(is_empty_QxK, -np.inf, logit_QxK), axis=1)
+        teacher_share_Q = np.where(rows["is_real"], teacher.share_of_real, teacher.share)
+        share_QxK = np.column_stack([teacher_share_Q[:, None] * probability_QxK, 1 - teacher_share_Q])
+        filled_QxK = np.where(is_empty_QxK, rows["owner"][:, None], rows["document_K"])
+        node_QxKxT = self._node_NxT[np.column_stack([filled_QxK, rows["owner"]])]
+
+        # The query's own path, and a draw by the roots of the probabilities, so that the unlikely get a turn.
+        priority_QxK = np.log(np.maximum(probability_QxK, _LEAST_SHARE)) / 2 + noise_QxK
+        chosen_QxY = np.argsort(-np.column_stack([priority_QxK, np.full(len(rows), np.inf)]))[:, :_PATHS]
+        paths = Paths.along(self._trie, np.take_along_axis(node_QxKxT, chosen_QxY[..., None], axis=1))
+        return Targets(
+            paths=paths,
+            node_QxKxT=node_QxKxT,
+            share_QxK=share_QxK.astype(np.float32),
+            vector_QxE=rows["vector_E"].astype(np.float32),
+            is_read_Q=rows["length"] > 0,
+            is_real_Q=rows["is_real"],
+            has_query_QxYxTxC=self._has_query_M[paths.child_QxYxTxC],
+        )
+
+    def loss(self, model: EncoderDsi | PrefixT5, batch: Batch, key: jax.Array) -> jax.Array:
+        """The mean over the queries, of the sum over the levels."""
+        batch = jax.tree.map(jnp.asarray, batch)
+        targets = jax.tree.map(_joined_axes, batch.targets)
+        read = _read_by_t5 if isinstance(model, PrefixT5) else _read_by_encoder
+        wanted_QxYxTxE, error_QxE = read(model, batch, targets, self._dropout(key))
+        total = self._vector_weight * jnp.sum(error_QxE**2, axis=1).mean()
+        for depth in range(self._trie.depth):
+            level = self._level(model.head, depth, wanted_QxYxTxE[:, :, depth], targets)
+            share_QxC = shares_below(level.node_QxC, targets.node_QxKxT[..., depth], targets.share_QxK)
+            # A document with no real query would only ever be a wrong answer to one, and would learn to lose.
+            is_fair_QxC = level.has_query_QxC | (share_QxC > 0) | ~targets.is_real_Q[:, None]
+            logit_QxC = model.sharpness * level.score_QxC
+            total += level_loss(self._level_loss, logit_QxC, share_QxC, level.is_real_QxC & is_fair_QxC)
+        return total
+
+    def _level(self, table: PrefixTable, depth: int, wanted_QxYxE: jax.Array, targets: Targets) -> _Level:
+        """A real query that the backbone reads leaves the table alone, which would only memorise it."""
+        teaches_Q = ~(targets.is_real_Q & targets.is_read_Q)
+        count = self._trie.fan_outs[depth]
+        if depth == 0:
+            first = slice(ROOT + 1, ROOT + 1 + count)
+            node_C = jnp.arange(first.start, first.stop)
+            score_QxC = table.shared_scores(node_C, wanted_QxYxE[:, 0], teaches_Q)
+            return _Level(node_C[None], score_QxC, True, self._has_query_M[first])
+        child_QxYxC = targets.paths.child_QxYxTxC[:, :, depth - 1, :count]
+        by_path = _Level(
+            node_QxC=child_QxYxC,
+            score_QxC=table.scores(child_QxYxC, wanted_QxYxE, teaches_Q),
+            is_real_QxC=targets.paths.is_real_QxYxTxC[:, :, depth - 1, :count],
+            has_query_QxC=targets.has_query_QxYxTxC[:, :, depth - 1, :count],
+        )
+        return jax.tree.map(lambda array: array.reshape(len(array), -1), by_path)
+
+
+def chosen_loss(settings: GenerativeSettings) -> LevelLoss:
+    """A registered one is tried on shapes alone, so that a wrong one is refused before any slow work."""
+    if settings.loss == CROSS_ENTROPY:
+        return cross_entropy
+    registered = extensions.find(extensions.Kind.DSI_LOSS, settings.loss)
+    config = as_config(settings.for_loss)
+
+    def loss(logit_QxC: jax.Array, target_QxC: jax.Array) -> jax.Array:
+        return registered(logit_QxC, target_QxC, config)
+
+    given = jax.ShapeDtypeStruct((settings.train.batch_size, _PATHS), jnp.float32)
+    if getattr(jax.eval_shape(loss, given, given), "shape", None) != ():
+        raise InputError(f"the DSI loss {settings.loss!r} must return one number")
+    return loss
+
+
+def _read_by_encoder(
+    model: Any, batch: Batch, targets: Targets, drop: Dropout
+) -> tuple[jax.Array, jax.Array]:
+    """The vector that each step scores its choices by, and how far the query's is from the teacher's."""
+    query_QxE = targets.vector_QxE
+    if model.encoder is not None:
+        per_row = batch.targets.is_read_Q.shape[1]
+        read_QxE = _joined_axes(model.query_vectors(batch.token_BxL, batch.segment_BxL, per_row, drop))
+        query_QxE = jnp.where(targets.is_read_Q[:, None], read_QxE, query_QxE)
+    shape = (*targets.paths.parent_QxYxT.shape, query_QxE.shape[1])
+    return jnp.broadcast_to(model.scaled(query_QxE)[:, None, None], shape), query_QxE - targets.vector_QxE
+
+
+def _read_by_t5(model: Any, batch: Batch, targets: Targets, drop: Dropout) -> tuple[jax.Array, jax.Array]:
+    """As `_read_by_encoder`. A path that has ended keeps the decoder's state from its last step."""
+    per_row = batch.targets.is_read_Q.shape[1]
+    encoded_BxLxD = model.encoder(batch.token_BxL, batch.segment_BxL, drop)
+    query_QxE = _joined_axes(
+        model.head.query_vectors(batch.token_BxL, encoded_BxLxD, batch.segment_BxL, per_row)
+    )
+    x_QxYxTxD = _joined_axes(
+        model.decode(batch.targets.paths.parent_QxYxT, encoded_BxLxD, batch.segment_BxL, drop)
+    )
+    step_QxYxT = jnp.arange(x_QxYxTxD.shape[2]) - targets.paths.repeated_QxYxT
+    x_QxYxTxD = jnp.take_along_axis(x_QxYxTxD, step_QxYxT[..., None], axis=2)
+    return model.head.wanted(x_QxYxTxD, query_QxE[:, None, None]), query_QxE - model.head.mapped(
+        targets.vector_QxE
+    )
+
+
+def _joined_axes(array_BxP: jax.Array) -> jax.Array:
+    rows, per_row, *rest = array_BxP.shape
+    return array_BxP.reshape(rows * per_row, *rest)

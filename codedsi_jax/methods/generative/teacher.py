@@ -1,12 +1,11 @@
-"""What the teacher says of each query, and a regression that starts the model near it."""
+"""Asks the teacher about each training query, and keeps the examples on disk."""
 
+import dataclasses
 import functools
-from typing import NamedTuple
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
-import scipy.sparse
-import scipy.sparse.linalg
-import scipy.special
 
 from codedsi_jax import storage
 from codedsi_jax.corpus.ranker import NONE, NumberedRanker
@@ -14,120 +13,139 @@ from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.encoding.embedder import Embedder
 from codedsi_jax.encoding.tokenizer import Tokens
 from codedsi_jax.errors import InputError
-from codedsi_jax.lexical.postings import Postings
-from codedsi_jax.methods.generative.queries import Queries
-from codedsi_jax.methods.generative.settings import GenerativeSettings
+from codedsi_jax.methods.generative.queries import Queries, QuerySource
 from codedsi_jax.parallel import hosts
+from codedsi_jax.parallel.mesh import own_devices
 from codedsi_jax.prefix_tree.planning import Planner
 from codedsi_jax.prefix_tree.search import TreeSearch
 from codedsi_jax.prefix_tree.tree import Tree
 from codedsi_jax.progress import progress
 from codedsi_jax.storage import Place
+from codedsi_jax.storage.digests import digest_of
 from codedsi_jax.storage.kept import Kept
 
-_SLICE = 4096
 
-_MOST_QUERIES = 200_000
-_RIDGE = 0.1
-_ITERATIONS = 12
-
-
-class TeacherTargets(NamedTuple):
-    """K runs over the teacher's documents, and then the query's own."""
-
-    document_QxK: np.ndarray
-    share_QxK: np.ndarray  # A query's shares add up to 1.
-    query_QxE: np.ndarray
-
-
-def teach(
-    queries: Queries,
-    corpus: Corpus,
-    tree: Tree,
-    postings: Postings,
-    embedder: Embedder,
-    settings: GenerativeSettings,
-    workdir: Place,
-) -> TeacherTargets:
-    """The tree answers any query that `corpus.teacher` does not."""
-    count = len(queries.texts)
-    depth = min(settings.teacher.depth, len(tree.docids))
-    query_QxE = embedder.embed_documents(queries.texts, workdir / "query-vectors", side="query")
-    search = TreeSearch(tree.untrained(), Planner(postings, settings.lexical_weight), depth)
-    other = NumberedRanker(corpus.teacher, (each.id for each in corpus.documents)) if corpus.teacher else None
-    count_for_other = count if corpus.teacher and corpus.teacher.knows_any_query else queries.real_count
-
-    def rank(start: int) -> list[np.ndarray]:
-        texts = list(queries.texts[start : start + _SLICE])
-        document_QxK, score_QxK = map(np.array, search(texts, query_QxE[start : start + _SLICE], depth))
-        asked = texts[: max(count_for_other - start, 0)]
-        if other and asked:
-            its_document_QxK, its_score_QxK = other(asked, depth)
-            answered = np.flatnonzero(its_document_QxK[:, 0] != NONE)
-            document_QxK[answered] = its_document_QxK[answered]
-            score_QxK[answered] = its_score_QxK[answered]
-        return [document_QxK, score_QxK]
-
-    slices = []
-    with progress("asking the teacher", count) as advance:
-        for start in range(0, count, _SLICE):
-            slices.append(
-                Kept(workdir / "teacher" / f"{start}.npz").get_together(functools.partial(rank, start))
-            )
-            advance(len(slices[-1][0]), "")
-    if other:
-        try:
-            other.report("the method `tree` answers")
-        except InputError:
-            hosts.once(lambda: storage.remove(workdir / "teacher"))  # Or the next try would not ask it.
-            raise
-    document_QxK, score_QxK = (np.concatenate(parts) for parts in zip(*slices, strict=True))
-    is_real_Q = np.arange(count) < queries.real_count
-    share_Q = np.where(is_real_Q, settings.teacher.real_share, settings.teacher.share)
-    logit_QxK = settings.teacher.sharpness * np.where(document_QxK == NONE, 0, score_QxK)
-    return TeacherTargets(
-        *mixed_shares(document_QxK, logit_QxK, queries.owner_Q, share_Q), tree.mapped(query_QxE)
+def example_type(length: int, depth: int, width: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("owner", np.int32),
+            ("is_real", bool),
+            ("length", np.int32),  # 0 for a query that the backbone does not read.
+            ("token_L", np.int32, (length,)),
+            ("vector_E", np.float16, (width,)),  # From the docids' encoder.
+            ("document_K", np.int32, (depth,)),  # The teacher's best. A short row ends in `NONE`.
+            ("score_K", np.float32, (depth,)),
+        ]
     )
 
 
-def mixed_shares(
-    document_QxK: np.ndarray, logit_QxK: np.ndarray, owner_Q: np.ndarray, teacher_share_Q: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The documents with the owner after them, and each one's share. An empty place holds the owner too."""
-    is_empty_QxK = document_QxK == NONE
-    probability_QxK = scipy.special.softmax(np.where(is_empty_QxK, -np.inf, logit_QxK), axis=1)
-    share_QxK = np.column_stack([teacher_share_Q[:, None] * probability_QxK, 1 - teacher_share_Q])
-    filled_QxK = np.where(is_empty_QxK, owner_Q[:, None], document_QxK)
-    return np.column_stack([filled_QxK, owner_Q]), share_QxK.astype(np.float32)
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """The rows are in a file. Memory holds only a few numbers for each."""
+
+    rows: np.ndarray  # Of `example_type`.
+    length_Q: np.ndarray
+    is_real_Q: np.ndarray
+    real_owners: np.ndarray  # The documents that have a real query.
+    vocabulary: np.ndarray
+
+    @classmethod
+    def spooled(cls, parts: Iterable[np.ndarray], kind: np.dtype) -> "Examples":
+        lengths = [np.zeros(0, np.int32)]
+        is_real = [np.zeros(0, bool)]
+        owners = [np.zeros(0, np.int32)]
+        vocabulary = np.zeros(0, int)
+        with tempfile.TemporaryFile() as file:
+            for part in parts:
+                part.tofile(file)
+                lengths.append(part["length"].copy())
+                is_real.append(part["is_real"].copy())
+                owners.append(part["owner"][part["is_real"]])
+                vocabulary = np.union1d(vocabulary, tokens_of(part).flat)
+            rows = np.memmap(file, kind, "r") if file.tell() else np.zeros(0, kind)
+        return cls(rows, np.concatenate(lengths), np.concatenate(is_real), np.concatenate(owners), vocabulary)
+
+    def sample(self, most: int, seed: int) -> np.ndarray:
+        """Rows that the backbone reads."""
+        chosen = np.random.default_rng(seed).permutation(np.flatnonzero(self.length_Q))[:most]
+        return self.rows[np.sort(chosen)]
 
 
-def fitted_table(table_VxE: np.ndarray, tokens: Tokens, query_QxE: np.ndarray, seed: int) -> np.ndarray:
-    """The tokens' vectors. Only those that are still zero are fitted, so an update forgets nothing here."""
-    sample = np.random.default_rng(seed).permutation(len(tokens))[:_MOST_QUERIES]
-    weight_QxV = _weights(tokens.take(sample), len(table_VxE))
-    new = np.setdiff1d(weight_QxV.indices, np.flatnonzero(table_VxE.any(axis=1)))
-    fitted_VxE = table_VxE.copy()
-    fitted_VxE[new] = _ridge(weight_QxV[:, new], query_QxE[sample] - weight_QxV @ table_VxE)
-    return fitted_VxE
+def tokens_of(rows: np.ndarray) -> Tokens:
+    is_token_QxL = np.arange(rows["token_L"].shape[1]) < rows["length"][:, None]
+    return Tokens(rows["token_L"][is_token_QxL], np.append(0, np.cumsum(rows["length"])), 0)
 
 
-def _weights(tokens: Tokens, vocabulary: int) -> scipy.sparse.csr_array:
-    """What each token's vector counts in each query's, as in `TokenVectors`."""
-    weights = np.repeat(tokens.lengths**-0.5, tokens.lengths).astype(np.float32)
-    return scipy.sparse.csr_array((weights, tokens.flat, tokens.starts), (len(tokens), vocabulary))
+@dataclasses.dataclass(frozen=True)
+class Teacher:
+    """The method `tree`. It answers any query that `corpus.teacher` does not."""
 
+    corpus: Corpus
+    tree: Tree
+    planner: Planner
+    embedder: Embedder
+    kind: np.dtype
+    tokenize: Callable[[Sequence[str]], Tokens]  # As the backbone reads a query.
+    read: str  # Which queries it reads: `all`, `real` or `none`.
 
-def _ridge(input_QxV: scipy.sparse.csr_array, wanted_QxE: np.ndarray) -> np.ndarray:
-    """By conjugate gradients, for all E columns at once."""
-    count = input_QxV.shape[1]
-    width = wanted_QxE.shape[1]
-    gram_VxV = input_QxV.T @ input_QxV + _RIDGE * scipy.sparse.eye_array(count, dtype=np.float32)
+    def examples(self, source: QuerySource, slices: list[np.ndarray], folder: Place) -> Examples:
+        """The hosts share the slices out, and `folder` keeps them."""
+        files = [Kept(folder / f"{digest_of([places.tobytes()])[:16]}.npz") for places in slices]
+        self._ask_tree(source, hosts.share(list(zip(slices, files, strict=True))))
+        hosts.gather()
+        parts: Iterable[np.ndarray] = (file.written()[0] for file in files)
+        if self.corpus.teacher:
+            parts = self._with_other(map(source.of, slices), parts, files, folder / "other")
+        return Examples.spooled(parts, self.kind)
 
-    def times_gram(flat: np.ndarray) -> np.ndarray:
-        return (gram_VxV @ flat.reshape(count, width)).ravel()
+    @property
+    def _depth(self) -> int:
+        return self.kind["document_K"].shape[0]
 
-    operator = scipy.sparse.linalg.LinearOperator((count * width,) * 2, times_gram, dtype=np.float32)
-    scaling = scipy.sparse.diags_array(np.repeat(1 / gram_VxV.diagonal(), width))
-    right = (input_QxV.T @ wanted_QxE).ravel()
-    flat, _ = scipy.sparse.linalg.cg(operator, right, M=scaling, maxiter=_ITERATIONS)
-    return flat.reshape(count, width)
+    def _ask_tree(self, source: QuerySource, jobs: Sequence[tuple[np.ndarray, Kept]]) -> None:
+        search = functools.cache(lambda: TreeSearch(self.tree, self.planner, self._depth, own_devices()))
+
+        def work(places: np.ndarray) -> list[np.ndarray]:
+            return [self._rows(source.of(places), search())]
+
+        with progress("asking the teacher", sum(len(places) for places, _ in jobs)) as advance:
+            for places, file in jobs:
+                file.get(functools.partial(work, places))
+                advance(len(places), "")
+
+    def _rows(self, queries: Queries, search: TreeSearch) -> np.ndarray:
+        rows = np.zeros(len(queries.texts), self.kind)
+        if not len(rows):
+            return rows
+        rows["owner"] = queries.owner_Q
+        rows["is_real"] = queries.is_real_Q
+        tokens = self.tokenize(queries.texts)
+        rows["token_L"], _ = tokens.padded(np.arange(len(rows)), self.kind["token_L"].shape[0])
+        is_read_Q = np.where(queries.is_real_Q, self.read != "none", self.read == "all")
+        rows["length"] = np.where(is_read_Q, tokens.lengths, 0)
+
+        query_QxE = self.embedder.alone().embed(queries.texts, "query")
+        rows["vector_E"] = query_QxE
+        rows["document_K"], rows["score_K"] = search(queries.texts, query_QxE, self._depth)
+        return rows
+
+    def _with_other(
+        self, asked: Iterable[Queries], parts: Iterable[np.ndarray], files: list[Kept], folder: Place
+    ) -> Iterator[np.ndarray]:
+        assert self.corpus.teacher
+        knows_any = self.corpus.teacher.knows_any_query
+        other = NumberedRanker(self.corpus.teacher, (each.id for each in self.corpus.documents))
+        for queries, rows, file in zip(asked, parts, files, strict=True):
+            known = np.flatnonzero(queries.is_real_Q | knows_any)
+            if len(known):
+                ask = functools.partial(other, [queries.texts[number] for number in known], self._depth)
+                document_QxK, score_QxK = Kept(folder / file.path.name).get_together(ask)
+                is_answered_Q = document_QxK[:, 0] != NONE
+                rows["document_K"][known[is_answered_Q]] = document_QxK[is_answered_Q]
+                rows["score_K"][known[is_answered_Q]] = score_QxK[is_answered_Q]
+            yield rows
+        try:
+            other.report("the method `tree` answers")
+        except InputError:
+            hosts.once(lambda: storage.remove(folder))  # Or the next try would not ask it.
+            raise

@@ -109,3 +109,21 @@ def _config(raw: dict[str, Any], tied: bool, dtype: str) -> T5Config:
         end_token=raw.get("eos_token_id", 1),
         dtype=dtype,
     )
+
+
+def t5_architecture(config: T5Config) -> dict[str, Any]:
+    """The `config.json` of its encoder."""
+    return {
+        "model_type": "t5",
+        "vocab_size": config.vocabulary,
+        "d_model": config.width,
+        "num_heads": config.heads,
+        "d_kv": config.head_width,
+        "d_ff": config.hidden_width,
+        "num_layers": config.layers,
+        "feed_forward_proj": f"gated-{config.activation}" if config.gated else config.activation,
+        "relative_attention_num_buckets": config.buckets,
+        "relative_attention_max_distance": config.max_distance,
+        "layer_norm_epsilon": config.epsilon,
+        "eos_token_id": config.end_token,
+    }

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import json
-import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,25 +11,19 @@ from typing import Any
 import numpy as np
 
 from codedsi_jax.corpus.changes import NEW, Changes
-from codedsi_jax.corpus.records import Corpus, Document
+from codedsi_jax.corpus.records import Corpus
 from codedsi_jax.decoding.clustering import clustered_docids
+from codedsi_jax.decoding.schemes import first_free, registered_docids
 from codedsi_jax.decoding.trie import DOCIDS
 from codedsi_jax.encoding.embedder import load_embedder
-from codedsi_jax.errors import InputError
 from codedsi_jax.methods.codedsi.docids import Docid, naive_docids, spell
 from codedsi_jax.methods.codedsi.settings import SCHEMES, CodeDsiSettings
 from codedsi_jax.methods.stored_encoder import VECTORS, load_vectors, save_vectors
 from codedsi_jax.parallel.chips import search_dtype
-from codedsi_jax.settings import extensions
-from codedsi_jax.settings.schema import as_config
 from codedsi_jax.storage import Place
 from codedsi_jax.storage.kept import Kept
 
-log = logging.getLogger(__name__)
-
 _UNSPELLED = "digits.json"
-
-_LONGEST = 256  # Symbols in a docid. Each is a step of the decoder.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,8 +73,7 @@ def extend(corpus: Corpus, settings: CodeDsiSettings, workdir: Place, changes: C
 
     def candidates(number: int) -> Iterable[Docid]:
         if proposed:
-            numbered = ((*proposed[number], str(count)) for count in itertools.count(1))
-            return itertools.chain([proposed[number]], numbered)
+            return [first_free(proposed[number], taken)]
         if old.vector_NxD is None or vector_NxD is None:
             return [str(len(taken))]
         neighbour = old.docids[int(np.argmax(old.vector_NxD @ vector_NxD[number]))]
@@ -95,35 +87,8 @@ def extend(corpus: Corpus, settings: CodeDsiSettings, workdir: Place, changes: C
     return Names(docids, sorted(taken - set(docids), key=tuple), vector_NxD)
 
 
-def _registered_docids(corpus: Corpus, settings: CodeDsiSettings, workdir: Place) -> list[Docid]:
-    """The scheme sees the documents in the order of their source."""
-    name = settings.docids.kind
-    scheme = extensions.find(extensions.Kind.DOCIDS, name)
-    source_order_N = np.argsort(corpus.positions)
-    documents = corpus.documents.take(source_order_N)
-    given = [tuple(map(str, docid)) for docid in scheme(documents, as_config(settings.docids.for_scheme))]
-    _check(given, documents, f"the docid scheme {name!r}")
-    fresh = [given[place] for place in np.argsort(source_order_N)]
-    docids = _from_json(Kept(workdir / _UNSPELLED).get_once(lambda: fresh))
-    if docids != fresh:
-        log.warning("%s now gives other docids; the unfinished build keeps its own, in %s", name, workdir)
-    return docids
-
-
-def _check(docids: Sequence[Docid], documents: Sequence[Document], scheme: str) -> None:
-    if len(docids) != len(documents):
-        raise InputError(f"{scheme} gave {len(docids)} docids for {len(documents)} documents")
-    first_with: dict[Docid, int] = {}
-    for number, docid in enumerate(docids):
-        if not 1 <= len(docid) <= _LONGEST or "" in docid:
-            raise InputError(
-                f"{scheme} gave {documents[number].id!r} the docid {docid!r:.100}; "
-                f"it needs from 1 to {_LONGEST} symbols, none of them empty"
-            )
-        first = first_with.setdefault(docid, number)
-        if first != number:
-            pair = f"{documents[first].id!r} and {documents[number].id!r}"
-            raise InputError(f"{scheme} gave {pair} the same docid, {docid!r}")
+def _registered_docids(corpus: Corpus, settings: CodeDsiSettings, workdir: Place) -> list[tuple[str, ...]]:
+    return registered_docids(corpus, settings.docids.kind, settings.docids.for_scheme, workdir / _UNSPELLED)
 
 
 def _updated_vectors(

@@ -14,6 +14,7 @@ from codedsi_jax.corpus.records import Found
 from codedsi_jax.decoding.beam import Beams, Decoding
 from codedsi_jax.decoding.trie import END, NO_DOCUMENT, TRIE, Trie, open_nodes
 from codedsi_jax.encoding.batches import beam_batches, map_batches
+from codedsi_jax.encoding.embedder import Embedder, t5_embedder
 from codedsi_jax.encoding.tokenizer import Tokenizer, Tokens
 from codedsi_jax.methods.codedsi.docids import Symbols
 from codedsi_jax.methods.codedsi.model import INDEXING_PREFIX, DocidT5
@@ -98,11 +99,19 @@ class DocidRetriever:
         self._search = jit_method(model, search, stored.trie)
 
     def search(self, queries: Sequence[str], k: int, allowed_N: np.ndarray | None = None) -> Found:
-        tokens = input_tokens(queries, self._prefix, self._tokenizer, self._settings)
-        return self.search_tokens(tokens, k, allowed_N)
+        return self.search_tokens(self.query_tokens(queries), k, allowed_N)
+
+    def query_tokens(self, queries: Sequence[str]) -> Tokens:
+        return input_tokens(queries, self._prefix, self._tokenizer, self._settings)
 
     def count_truncated(self, queries: Sequence[str]) -> int:
-        return input_tokens(queries, self._prefix, self._tokenizer, self._settings).truncated
+        return self.query_tokens(queries).truncated
+
+    def model(self) -> DocidT5:
+        return self._stored.model
+
+    def backbone(self) -> Embedder:
+        return t5_embedder(self._stored.model.encoder, self._tokenizer)
 
     def search_code(self, codes: Sequence[str], k: int, allowed_N: np.ndarray | None = None) -> Found:
         """The indexing task has taught the model to name the docid of code."""
@@ -127,8 +136,7 @@ class DocidRetriever:
     def decoding(self, query: str) -> Decoding:
         model = self._model_in_memory
         trie = jax.tree.map(jnp.asarray, self.trie)
-        tokens = input_tokens([query], self._prefix, self._tokenizer, self._settings)
-        token_BxL = jnp.asarray(tokens[0], jnp.int32)[None]
+        token_BxL = jnp.asarray(self.query_tokens([query])[0], jnp.int32)[None]
         mask_BxL = jnp.ones_like(token_BxL)
         memories = read_queries(model, token_BxL, mask_BxL)
 
