@@ -22,7 +22,6 @@ STAGES = {
     "+ prefixes trained on pseudo-queries": Row("generative"),
     "`tree` + a map fitted to real queries": Row("generative", True, at_build=NO_STEP),
     "+ prefixes and backbone trained, which makes `generative`": Row("generative", True),
-    "The same, without the map": Row("generative", True, at_build={"dsi.fit_queries": False}),
     "t5-small, ten symbols a level, no gradient step": Row(T5, at_build=SHORT_T5 | NO_STEP | DEEP),
     "+ wide docids": Row(T5, at_build=SHORT_T5 | NO_STEP),
     "+ 100 steps": Row(T5, at_build=SHORT_T5),

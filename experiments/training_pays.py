@@ -1,6 +1,6 @@
 """What training adds: the presets `trained` and `generative` against methods that train on nothing.
 
-Every method reads the code alone, with no name. The queries are held out, but in the one row that says so.
+Every method reads the code alone, with no name. The queries are held out, but in the rows that say so.
 """
 
 import dataclasses
@@ -47,6 +47,7 @@ ROWS = {
     "generative": Row("generative", True),
     "generative, alone": Row("generative", True, ALONE),
     "generative, alone, beam 10": Row("generative", True, ALONE | NARROW),
+    "generative, asked its docstrings": Row("generative", True, asks_seen=True),
 }
 
 
@@ -70,6 +71,7 @@ def measure(
         result = result["held_out"]
     return {
         "mrr": 100 * result["mrr"],
+        "hits@1": 100 * result["hits@1"],
         "queries": result["queries"],
         "seconds": seconds,
         "report": index.report,
@@ -90,7 +92,7 @@ def main() -> None:
     rest, overrides = split_overrides(sys.argv[1:])
     options = arguments.parse_args(rest)
     trials = Trials(options.out)
-    print(f"| Package | Row | MRR@{DEPTH}, pool {options.size} | Queries | Build, vectors reused |")
+    print(f"| Package | Row | MRR@{DEPTH}, pool {options.size} | Hits@1 | Queries | Build, vectors reused |")
     if options.corpus:
         pools = {options.corpus: multilingual_pool(options.corpus, options.size)}
     else:
@@ -106,7 +108,8 @@ def main() -> None:
             result = trials.get(
                 label, functools.partial(measure, trials, documents, options.documented, ROWS[row], overrides)
             )
-            cells = name, row, f"{result['mrr']:.1f}", result["queries"], f"{result['seconds']:.0f} s"
+            figures = (f"{result[metric]:.1f}" for metric in ("mrr", "hits@1"))
+            cells = name, row, *figures, result["queries"], f"{result['seconds']:.0f} s"
             print("|", *(f"{cell} |" for cell in cells), flush=True)
 
 
