@@ -20,6 +20,8 @@ FSDP = "fsdp"
 TENSOR = "tensor"
 BATCH = (DATA, FSDP)
 
+_LARGE = 2**27  # Bytes. Copies of all its parts at once would be a burden on the host.
+
 Mine = Callable[[int], np.ndarray]  # Of so many rows of a batch, the numbers of those on this host's devices.
 
 
@@ -111,6 +113,8 @@ def put(array: Any, sharding: NamedSharding) -> jax.Array:
     if isinstance(array, Deferred):
         # Waits, so that its host copy is gone before the next is fetched.
         return jax.block_until_ready(_put_deferred(array, sharding))
+    if isinstance(array, np.ndarray) and array.nbytes > _LARGE and not sharding.is_fully_replicated:
+        return put(Deferred(array.shape, array.dtype, lambda: array), sharding)  # A part at a time.
     if sharding.is_fully_addressable:
         return jax.device_put(array, sharding)
     return jax.make_array_from_callback(np.shape(array), sharding, np.asarray(array).__getitem__)
@@ -122,7 +126,7 @@ def _put_deferred(array: Deferred, sharding: NamedSharding) -> jax.Array:
     whole = array.fetch()
     parts = sharding.addressable_devices_indices_map(array.shape)
     shards = [
-        jax.device_put(np.ascontiguousarray(whole[part], array.dtype), device)
+        jax.device_put(np.ascontiguousarray(whole[part], array.dtype), device).block_until_ready()
         for device, part in parts.items()
     ]
     return jax.make_array_from_single_device_arrays(array.shape, sharding, shards)

@@ -177,7 +177,7 @@ def _tree(settings: TreeSettings, documents: int, devices: Sequence[Any]) -> lis
 def _tree_search(prefixes: Tree, beams: int, devices: Sequence[Any]) -> Workload:
     width = min(beams, len(prefixes.path_NxT))
     rows = [(np.float32, prefixes.vector_MxD.shape[1]), *_PLAN]
-    each = tree.queries_at_once(prefixes.trie, width)
+    each = tree.queries_at_once(prefixes.trie, width, on_cpu=False)
     return _over_rows(
         "beam search", tree.search, tree.Prefixes.of(prefixes), devices, each, rows, width=width
     )

@@ -11,11 +11,13 @@ from codedsi_jax.corpus.records import Found
 from codedsi_jax.decoding.beam import Beams, Decoding, Scorer, beam_search
 from codedsi_jax.decoding.trie import Trie, open_nodes
 from codedsi_jax.encoding.top_k import joined, query_batches
-from codedsi_jax.parallel.inference import OverRows, Table
+from codedsi_jax.parallel.inference import OverRows, Table, is_cpu
 from codedsi_jax.prefix_tree.planning import Planner
 from codedsi_jax.prefix_tree.tree import Tree, best_bonus
 
-_SCORED_AT_ONCE = 2**16  # Nodes, in one step of a batch.
+# Nodes, in one step of a device's batch. A CPU is fastest while their vectors stay in its caches.
+_SCORED_ON_CPU = 2**12
+_SCORED_ON_ACCELERATOR = 2**18
 
 
 class Prefixes(NamedTuple):
@@ -64,10 +66,10 @@ def prefix_scorer(
     return scorer
 
 
-def queries_at_once(trie: Trie, width: int) -> int:
+def queries_at_once(trie: Trie, width: int, *, on_cpu: bool) -> int:
     """For each device, or each group of them."""
     scored = max(trie.fan_outs[0], width * max(trie.fan_outs[1:], default=0))
-    return max(_SCORED_AT_ONCE // scored, 1)
+    return max((_SCORED_ON_CPU if on_cpu else _SCORED_ON_ACCELERATOR) // scored, 1)
 
 
 class TreeSearch:
@@ -87,7 +89,8 @@ class TreeSearch:
         planned_QxJ, bonus_QxJ = self.planner.plan(queries, allowed_N)
         width = min(max(self._beams, k), len(self.tree.docids))
         scaled_QxD = self.tree.scaled(query_QxD)
-        batches = query_batches(len(query_QxD), queries_at_once(self.tree.trie, width), self._search.groups)
+        most = queries_at_once(self.tree.trie, width, on_cpu=is_cpu())
+        batches = query_batches(len(query_QxD), most, self._search.groups)
         pruned = self._search.sharing(is_open_M=open_nodes(self.tree.path_NxT, allowed_N))
         parts = [
             pruned(scaled_QxD[rows], planned_QxJ[rows], bonus_QxJ[rows], width=width) for rows in batches

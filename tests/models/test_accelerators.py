@@ -303,6 +303,8 @@ def test_every_program_lowers_for_a_tpu(request, monkeypatch, preset, model, fus
     settings = {"model": request.getfixturevalue(model), "mesh": {"fsdp": 2, "tensor": 2}}
     settings["train"] = {"attention_dropout": 0, "remat": True, "accumulation": 2}
     settings["docids"] = {"encoder": request.getfixturevalue("codebert"), "symbols": 16}
+    if preset == "generative":  # The kernel is for long rows, and this method trains on queries alone.
+        settings["encoder.query_length"] = 512
     config = load_values(preset, LONG | settings)
     plain = workloads(config, 500, jax.devices())
     as_chip(monkeypatch, TPU)

@@ -147,7 +147,7 @@ def test_a_device_holds_an_eighth_of_the_state(make, optimizer):
 
 @pytest.mark.parametrize("preset", ["codedsi", "tree"])
 def test_the_search_loop_talks_to_no_host_and_no_other_device(codet5, preset):
-    search = workloads(load_values(preset, {"model": codet5}), 500, jax.devices())[-1]
+    search = workloads(load_values(preset, {"model": codet5}), 5000, jax.devices())[-1]
     program = search.trace().lower().compile().as_text()
     called, _, entry = program.partition("\nENTRY ")
     assert " while(" in entry

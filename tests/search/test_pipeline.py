@@ -58,8 +58,9 @@ def test_a_search_setting_acts_as_if_the_index_had_been_built_with_it(
         unmatched = [each.docstring[::-1] for each in DOCUMENTS]  # No word guides a narrow beam to these.
         return index.search_many([each.docstring for each in DOCUMENTS] + unmatched, 1)
 
-    plain = build_index(DOCUMENTS, tmp_path / "a", method=method, overrides={"model": codebert})
-    built = build_index(DOCUMENTS, tmp_path / "b", method=method, overrides={"model": codebert} | setting)
+    shared = {"model": codebert} | ({"docids.symbols": 4} if method == "tree" else {})
+    plain = build_index(DOCUMENTS, tmp_path / "a", method=method, overrides=shared)
+    built = build_index(DOCUMENTS, tmp_path / "b", method=method, overrides=shared | setting)
     assert found(open_index(tmp_path / "a", overrides=setting)) == found(built) != found(plain)
     ((key, value),) = setting.items()
     asked = ["search", "sort the date in place", "-k1", "--json", "--index"]

@@ -83,9 +83,11 @@ def trained(
 
 def _validation_mrr(student: Student, checked: Validation, planner: Planner, step: int) -> float:
     """The mean of the model's MRR alone and with lexical planning."""
-    scores = []
-    for label, weight in (("alone", 0.0), ("with planning", planner.weight)):
+    pool = len(student.tree.docids)
+
+    def mrr(label: str, weight: float) -> float:
         retriever = student.retriever(dataclasses.replace(planner, weight=weight), _CHECKED_BEAMS)
-        document_QxK, _ = retriever.search(checked.queries, min(_CHECKED_BEAMS, len(student.tree.docids)))
-        scores.append(checked.logged_mrr(document_QxK, f"step {step}, {label}", len(student.tree.docids)))
-    return float(np.mean(scores))
+        document_QxK, _ = retriever.search(checked.queries, min(_CHECKED_BEAMS, pool))
+        return checked.logged_mrr(document_QxK, f"step {step}, {label}", pool)
+
+    return (mrr("alone", 0.0) + mrr("with planning", planner.weight)) / 2
