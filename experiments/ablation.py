@@ -10,6 +10,7 @@ import sys
 from benchmarks.common.corpora import multilingual_pool
 from benchmarks.common.trials import Trials, parser
 from codedsi_jax.cli.options import split_overrides
+from codedsi_jax.storage.digests import json_digest
 from experiments.training_pays import ALONE, DEPTH, NARROW, T5, Row, measure, without_names
 
 DEEP = {"docids.symbols": 10}
@@ -46,7 +47,7 @@ def main() -> None:
         for at_search in (NARROW | ALONE, NARROW):
             row = dataclasses.replace(stage, at_search=at_search)
             job = functools.partial(measure, trials, documents, 4 * options.size // 5, row, overrides)
-            label = f"{name} on {options.corpus}, pool {options.size}, {at_search | overrides}"
+            label = f"ablation {json_digest([name, options.corpus, options.size, at_search, overrides])[:16]}"
             cells.append(f"{trials.get(label, job)['mrr']:.1f} |")
         print(f"| {name} |", *cells, flush=True)
 

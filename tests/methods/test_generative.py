@@ -154,6 +154,12 @@ def test_step_0_is_the_teacher(codebert, tmp_path, preset, own):
     assert index.report["kept"] == (["query_map"] if preset == "trained" else [])
 
 
+def test_docstrings_within_the_code_change_neither_the_map_nor_the_backbone(codebert, tmp_path):
+    documents = [dataclasses.replace(each, code=f"# {each.docstring}\n{each.code}") for each in PAIRED]
+    index = build_index(documents, tmp_path, config="generative", overrides={"model": codebert} | ALONE)
+    assert index.report == {"steps": 0, "kept": []}
+
+
 def test_training_that_validates_no_better_is_dropped(settings, tmp_path):
     harmful = {"train": TRAIN | {"head_learning_rate": 10}}
     index = build_index(UNDOCUMENTED, tmp_path / "index", method="generative", overrides=settings | harmful)

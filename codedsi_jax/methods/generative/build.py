@@ -56,7 +56,7 @@ def build(corpus: Corpus, settings: GenerativeSettings, folder: Path, workdir: P
     embedder = pretrained.docid_encoder
     generated = generate_queries(corpus.documents, settings.writer, workdir)
     tree = warm_tree(embedder, corpus, generated, settings, workdir)
-    if settings.fit and has_enough(corpus, real):
+    if settings.fit and real and has_enough(corpus, real):  # As for the backbone, real queries must judge it.
         tree = fit(tree, embedder, corpus, generated, real, settings, workdir).tree
     kept = [] if tree.query_map_DxD is None else ["query_map"]
     student = pretrained.student(tree, settings, has_real_checks=real is not None)
