@@ -173,6 +173,12 @@ class BaseEmbedder(abc.ABC):
             prompt = prompt[name.end() :]
         return prefix, prompt
 
+    def added_count(self, side: Side) -> int:
+        """How many tokens a text gains: its prompt's, and the special ones."""
+        prefix, prompt = self.prompt(side)
+        (prompt_tokens,) = self.tokenizer.pieces([prompt])
+        return len(prefix) + len(prompt_tokens) + self.tokenizer.special_count
+
     def skip(self, side: Side) -> int:
         """How many of a text's first tokens the pooling leaves out."""
         if self.conventions.pools_prompt or self.prompt(side) == ([], ""):

@@ -260,9 +260,7 @@ def _take_pooler(backbone: Backbone, name: str) -> Dense:
 
 
 def _check_length(embedder: Embedder, side: Side, name: str) -> None:
-    prefix, prompt = embedder.prompt(side)
-    (prompt_tokens,) = embedder.tokenizer.pieces([prompt])
-    least = len(prefix) + len(prompt_tokens) + embedder.tokenizer.special_count + 1
+    least = embedder.added_count(side) + 1
     limit = embedder.encoder.backbone.max_length
     length = embedder.length(side)
     if not least <= length <= limit:

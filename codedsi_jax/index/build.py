@@ -92,9 +92,8 @@ def write_index(
     listing = listing_of(source, settings.corpus)
     sources = Sources.of(listing, Path(out)) if listing and not is_bucket(out) else None
     key = _input_key(source, listing, settings)
-    kept = KeptInput(
-        out / folder.KEPT_INPUT, key if settings.has_model else None
-    )  # With no model, it is quick.
+    kept_key = key if settings.has_model else None  # With no model, a build is quick.
+    kept = KeptInput(out / folder.KEPT_INPUT, kept_key)
     given_input = functools.cache(lambda: kept.get(lambda: _read(source, listing, settings)))
 
     files = dataclasses.asdict(sources) if sources else None

@@ -82,12 +82,10 @@ class Tree:
         trie = trie_of(docids)
         vector_MxD = np.empty((len(trie.symbol), leaves.vector_NxD.shape[1]), np.float32)
         bias_M = np.empty(len(trie.symbol), np.float32)
-        for nodes, each in (
-            (trie.paths().max(axis=1), leaves),
-            (prefixes_of(trie), means_below(trie, leaves)),
-        ):
-            vector_MxD[nodes] = each.vector_NxD
-            bias_M[nodes] = each.bias_N
+        leaf_nodes = trie.paths().max(axis=1)
+        prefixes = prefixes_of(trie)
+        vector_MxD[leaf_nodes], bias_M[leaf_nodes] = leaves
+        vector_MxD[prefixes], bias_M[prefixes] = means_below(trie, leaves)
         if is_inserted_N is None:
             is_inserted_N = np.zeros(len(docids), bool)
         return cls(docids, trie, vector_MxD, bias_M, probe_UxD, is_inserted_N)

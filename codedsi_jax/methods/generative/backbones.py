@@ -52,6 +52,8 @@ class Pretrained:
         if not isinstance(self.backbone, Embedder):
             return T5Student.pretrained(*self.backbone, tree, settings)
         read = settings.backbone_queries
-        if read == "auto":
-            read = "all" if self.is_foreign else "real" if has_real_checks else "none"
+        if self.is_foreign:  # `load` has refused any other choice.
+            read = "all"
+        elif read == "auto":
+            read = "real" if has_real_checks else "none"
         return EncoderStudent(self.backbone, tree, settings, read, self.is_foreign)

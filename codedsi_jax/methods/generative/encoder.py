@@ -41,10 +41,8 @@ class EncoderStudent:
     @property
     def longest(self) -> int:
         """Training cuts a query short. A search reads as much of it as the encoder does."""
-        prefix, prompt = self.embedder.prompt("query")
-        (prompt_tokens,) = self.embedder.tokenizer.pieces([prompt])
-        others = len(prefix) + len(prompt_tokens) + self.embedder.tokenizer.special_count
-        return min(self.settings.query_length + others, self.embedder.length("query"))
+        length = self.settings.query_length + self.embedder.added_count("query")
+        return min(length, self.embedder.length("query"))
 
     @property
     def vector_weight(self) -> float:

@@ -199,17 +199,14 @@ def _read_by_t5(model: Any, batch: Batch, targets: Targets, drop: Dropout) -> tu
     """As `_read_by_encoder`. A path that has ended keeps the decoder's state from its last step."""
     per_row = batch.targets.is_read_Q.shape[1]
     encoded_BxLxD = model.encoder(batch.token_BxL, batch.segment_BxL, drop)
-    query_QxE = _joined_axes(
-        model.head.query_vectors(batch.token_BxL, encoded_BxLxD, batch.segment_BxL, per_row)
-    )
-    x_QxYxTxD = _joined_axes(
-        model.decode(batch.targets.paths.parent_QxYxT, encoded_BxLxD, batch.segment_BxL, drop)
-    )
+    query_BxPxE = model.head.query_vectors(batch.token_BxL, encoded_BxLxD, batch.segment_BxL, per_row)
+    query_QxE = _joined_axes(query_BxPxE)
+    x_BxPxYxTxD = model.decode(batch.targets.paths.parent_QxYxT, encoded_BxLxD, batch.segment_BxL, drop)
+    x_QxYxTxD = _joined_axes(x_BxPxYxTxD)
     step_QxYxT = jnp.arange(x_QxYxTxD.shape[2]) - targets.paths.repeated_QxYxT
     x_QxYxTxD = jnp.take_along_axis(x_QxYxTxD, step_QxYxT[..., None], axis=2)
-    return model.head.wanted(x_QxYxTxD, query_QxE[:, None, None]), query_QxE - model.head.mapped(
-        targets.vector_QxE
-    )
+    error_QxE = query_QxE - model.head.mapped(targets.vector_QxE)
+    return model.head.wanted(x_QxYxTxD, query_QxE[:, None, None]), error_QxE
 
 
 def _joined_axes(array_BxP: jax.Array) -> jax.Array:
